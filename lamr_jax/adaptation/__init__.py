@@ -1,0 +1,1 @@
+"""Stage 2: one inner loop, the methods that it runs, and the adapted classifier."""

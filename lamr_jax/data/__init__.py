@@ -1,0 +1,1 @@
+"""Decoding images, labelled sets, episodes and augmentation."""

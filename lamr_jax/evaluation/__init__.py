@@ -1,0 +1,1 @@
+"""Episodes in, results out: tables, figures and the report."""

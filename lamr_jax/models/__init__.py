@@ -1,0 +1,1 @@
+"""Flax backbones and heads, and the files that hold their weights."""

@@ -1,0 +1,1 @@
+"""Stage 1: one pmap loop and its objectives."""
