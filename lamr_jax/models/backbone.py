@@ -1,0 +1,54 @@
+"""The seam between networks and everything else: images in, one feature map a block out."""
+
+from typing import NamedTuple
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+
+IMAGENET_MEAN = (0.485, 0.456, 0.406)
+IMAGENET_STD = (0.229, 0.224, 0.225)
+
+
+class Layer(NamedTuple):
+    """What one block puts out."""
+
+    cells: jax.Array  # [image, row, column, channel]
+    summary: jax.Array  # [image, feature]: the class token, or the pooled map
+
+
+class BatchStatistics(NamedTuple):
+    """Asks batch norm to use the batch's own statistics, which it then leaves in `batch_stats`."""
+
+    mask: jax.Array | None = None  # [image]; padding is False
+    axis_name: str | None = None  # the pmap axis that shares the statistics
+
+
+class Backbone(nn.Module):
+    """Maps [image, size, size, 3] in [0, 1] to a `Layer` for each block, computing in the images' dtype.
+
+    Block `i` keeps its weights under `block{i}`. Without `batch`, batch norm uses its stored statistics.
+    """
+
+    image_size: int = 224
+
+    @property
+    def frame_size(self) -> int:
+        """The side that files are decoded to, before any crop."""
+        return self.image_size
+
+    @property
+    def centre(self) -> float:
+        """The share of a frame's side that the papers' methods look at when not augmenting."""
+        return 1.0
+
+    def __call__(self, images: jax.Array, batch: BatchStatistics | None = None) -> tuple[Layer, ...]:
+        raise NotImplementedError
+
+
+def standardise(images: jax.Array) -> jax.Array:
+    return ((images - jnp.array(IMAGENET_MEAN)) / jnp.array(IMAGENET_STD)).astype(images.dtype)
+
+
+def averaged(cells: jax.Array) -> Layer:
+    return Layer(cells, cells.mean((1, 2)))

@@ -1,0 +1,79 @@
+"""DINOv2 vision transformers (Oquab et al. 2024) of any size."""
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from lamr_jax.models.backbone import Backbone, BatchStatistics, Layer, standardise
+
+
+def bicubic_matrix(source: int, target: int) -> np.ndarray:
+    """[target, source] weights of PyTorch's bicubic resize, whose kernel (a = -0.75) is not JAX's."""
+    position = (np.arange(target) + 0.5) * source / target - 0.5
+    taps = np.floor(position)[:, None] + np.arange(-1, 3)
+    d = np.abs(position[:, None] - taps)
+    weights = np.where(d <= 1, (1.25 * d - 2.25) * d * d + 1, -0.75 * (((d - 5) * d + 8) * d - 4))
+    return np.einsum("tk,tks->ts", weights, np.eye(source)[taps.clip(0, source - 1).astype(int)]).astype(np.float32)
+
+
+class Block(nn.Module):
+    heads: int
+    hidden: int
+    gated: bool
+    epsilon: float
+    dtype: jnp.dtype
+
+    @nn.compact
+    def __call__(self, x: jax.Array) -> jax.Array:
+        """`x` [image, token, channel] stays in float32: small updates to it would vanish in bfloat16."""
+        images, tokens, channels = x.shape
+
+        def dense(name: str, features: int, inputs: jax.Array) -> jax.Array:
+            return nn.Dense(features, dtype=self.dtype, name=name)(inputs)
+
+        y = nn.LayerNorm(self.epsilon, dtype=self.dtype, name="norm1")(x)
+        q, k, v = (dense(n, channels, y).reshape(images, tokens, self.heads, -1) for n in ("query", "key", "value"))
+        fused = self.dtype == jnp.bfloat16 and jax.default_backend() == "gpu"
+        y = jax.nn.dot_product_attention(q, k, v, implementation="cudnn" if fused else "xla").reshape(x.shape)
+        x += dense("out", channels, y) * self.param("gain1", nn.initializers.ones, (channels,))
+
+        y = nn.LayerNorm(self.epsilon, dtype=self.dtype, name="norm2")(x)
+        if self.gated:
+            gate, y = jnp.split(dense("fc1", 2 * self.hidden, y), 2, -1)
+            y = nn.silu(gate) * y
+        else:
+            y = dense("fc1", self.hidden, y)
+            y = 0.5 * y * (1 + jax.lax.erf(y * 0.5**0.5))
+        return x + dense("fc2", channels, y) * self.param("gain2", nn.initializers.ones, (channels,))
+
+
+class DinoV2(Backbone):
+    """Every block's tokens pass through the final norm; the class token is the summary."""
+
+    channels: int = 384
+    depth: int = 12
+    heads: int = 6
+    hidden: int = 1536
+    gated: bool = False
+    patch: int = 14
+    grid: int = 37
+    epsilon: float = 1e-6
+
+    @nn.compact
+    def __call__(self, images: jax.Array, batch: BatchStatistics | None = None) -> tuple[Layer, ...]:
+        count, side, dtype = len(images), images.shape[1] // self.patch, images.dtype
+        patches = standardise(images).reshape(count, side, self.patch, side, self.patch, 3).swapaxes(2, 3)
+        x = nn.Dense(self.channels, dtype=dtype, name="patches")(patches.reshape(count, side * side, -1))
+        small = nn.initializers.normal(0.02)
+        positions = self.param("positions", small, (self.grid, self.grid, self.channels))
+        resize = bicubic_matrix(self.grid, side)
+        x += jnp.einsum("ar,bc,rcd->abd", resize, resize, positions, precision="highest").reshape(side * side, -1)
+        token = self.param("token", small, (self.channels,))
+        x = jnp.concatenate([jnp.broadcast_to(token, (count, 1, self.channels)), x], 1)
+
+        norm, layers = nn.LayerNorm(self.epsilon, dtype=dtype, name="norm"), []
+        for index in range(self.depth):
+            x = Block(self.heads, self.hidden, self.gated, self.epsilon, dtype, name=f"block{index}")(x)
+            layers.append(Layer(norm(x[:, 1:]).reshape(count, side, side, -1), norm(x[:, 0])))
+        return tuple(layers)

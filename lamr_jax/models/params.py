@@ -1,0 +1,136 @@
+"""Weights that know their own architecture."""
+
+import dataclasses
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import struct, traverse_util
+
+from lamr_jax.errors import InputError, unknown
+from lamr_jax.models.backbone import Backbone, BatchStatistics, Layer
+from lamr_jax.models.convnet import ConvNet
+from lamr_jax.models.dinov2 import DinoV2
+from lamr_jax.models.ensemble import Ensemble
+from lamr_jax.models.heads import Heads
+from lamr_jax.models.resnet import ResNet
+from lamr_jax.models.resnet12 import ResNet12
+
+Tree = Any
+_BACKBONES = {kind.__name__: kind for kind in (ResNet12, ConvNet, DinoV2, ResNet, Ensemble)}
+
+
+@dataclasses.dataclass(frozen=True)
+class Architecture:
+    backbone: Backbone
+    heads: Heads
+
+    def to_dict(self) -> dict[str, Any]:
+        kind = type(self.backbone).__name__
+        return {"kind": kind, "backbone": _fields(self.backbone), "heads": _fields(self.heads)}
+
+    @classmethod
+    def from_dict(cls, stored: dict[str, Any]) -> "Architecture":
+        if stored["kind"] not in _BACKBONES:
+            raise unknown("backbone", stored["kind"], _BACKBONES)
+        return cls(_BACKBONES[stored["kind"]](**_tuples(stored["backbone"])), Heads(**_tuples(stored["heads"])))
+
+
+@struct.dataclass
+class Params:
+    """A model, as a pytree: `backbone` and `heads` are Flax parameters, `statistics` the batch norms' moments."""
+
+    backbone: Tree
+    statistics: Tree
+    heads: Tree
+    architecture: Architecture = struct.field(pytree_node=False)
+
+    def __repr__(self) -> str:
+        size = sum(np.size(leaf) for leaf in jax.tree.leaves((self.backbone, self.heads)))
+        kind, heads = type(self.architecture.backbone).__name__, self.architecture.heads.names
+        return f"Params({kind}, heads={heads}, {size / 1e6:.1f}M parameters)"
+
+
+def run_backbone(params: Params, images: jax.Array) -> tuple[Layer, ...]:
+    """The layers of [image, size, size, 3] in [0, 1], with the stored batch statistics."""
+    variables = {"params": params.backbone, "batch_stats": params.statistics}
+    layers: Any = params.architecture.backbone.apply(variables, images)
+    return layers
+
+
+def run_backbone_on_batch(params: Params, images: jax.Array, batch: BatchStatistics) -> tuple[tuple[Layer, ...], Tree]:
+    """The layers with the batch's own statistics, and those statistics, shaped like `params.statistics`."""
+    variables = {"params": params.backbone, "batch_stats": params.statistics}
+    layers, updated = params.architecture.backbone.apply(variables, images, batch, mutable="batch_stats")
+    return layers, updated.get("batch_stats", {})
+
+
+def run_heads(params: Params, last: Layer) -> jax.Array:
+    """[head, image, feature]."""
+    heads = params.architecture.heads
+    features: Any = heads.apply({"params": params.heads}, heads.read(last))
+    return features
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def init_params(architecture: Architecture, key: jax.Array) -> Params:
+    backbone_key, heads_key = jax.random.split(key)
+    side = architecture.backbone.image_size
+    layers, variables = architecture.backbone.init_with_output(backbone_key, jnp.zeros((1, side, side, 3)))
+    heads = architecture.heads.init(heads_key, architecture.heads.read(layers[-1]))
+    return Params(variables["params"], variables.get("batch_stats", {}), heads.get("params", {}), architecture)
+
+
+def with_new_heads(params: Params, heads: Heads, key: jax.Array) -> Params:
+    """The same backbone under freshly initialised heads."""
+    side = params.architecture.backbone.image_size
+    inputs = jax.eval_shape(lambda: heads.read(run_backbone(params, jnp.zeros((1, side, side, 3)))[-1]))
+    weights = heads.init(key, jnp.zeros(inputs.shape)).get("params", {})
+    return Params(params.backbone, params.statistics, weights, Architecture(params.architecture.backbone, heads))
+
+
+def join_members(members: Sequence[Params], names: Sequence[str]) -> Params:
+    """ResNet12s of one shape as an ensemble, whose heads are the members' pooled features."""
+    first = members[0].architecture.backbone
+    if type(first) is not ResNet12:
+        raise InputError(f"Ensembles are made of ResNet12s, not of {type(first).__name__}.")
+    backbone = Ensemble(image_size=first.image_size, channels=first.channels, members=len(members))
+    return Params(
+        backbone={f"member{index}": member.backbone for index, member in enumerate(members)},
+        statistics={f"member{index}": member.statistics for index, member in enumerate(members)},
+        heads={},
+        architecture=Architecture(backbone, Heads(tuple(names), order=0)),
+    )
+
+
+def to_arrays(params: Params) -> dict[str, np.ndarray]:
+    """The weights by dotted name, such as `backbone.block0.conv0.kernel`."""
+    return {name: np.asarray(leaf) for name, leaf in _flatten(params).items()}
+
+
+def from_arrays(architecture: Architecture, arrays: dict[str, Any], origin: str) -> Params:
+    """The inverse of `to_arrays`. Refuses weights that do not fit the architecture; `origin` names them."""
+    expected = _flatten(init_params.eval_shape(architecture, jax.ShapeDtypeStruct((2,), jnp.uint32)))
+    for name in sorted(expected.keys() | arrays.keys()):
+        need, have = (side[name].shape if name in side else "nothing" for side in (expected, arrays))
+        if need != have:
+            raise InputError(f"{origin} does not fit its architecture: {name} holds {have} and should hold {need}.")
+    tree = traverse_util.unflatten_dict(jax.device_put(arrays), sep=".")
+    return Params(tree["backbone"], tree.get("statistics", {}), tree.get("heads", {}), architecture)
+
+
+def _flatten(params: Params) -> dict[str, Any]:
+    tree = {"backbone": params.backbone, "statistics": params.statistics, "heads": params.heads}
+    return traverse_util.flatten_dict(tree, sep=".")
+
+
+def _fields(module: nn.Module) -> dict[str, Any]:
+    return {f.name: getattr(module, f.name) for f in dataclasses.fields(module) if f.name not in ("parent", "name")}
+
+
+def _tuples(fields: dict[str, Any]) -> dict[str, Any]:
+    return {name: tuple(value) if isinstance(value, list) else value for name, value in fields.items()}
