@@ -1,0 +1,205 @@
+"""The nine sets of the BSCD-FSL benchmark (Guo et al. 2020): their official layouts and the classes it uses."""
+
+import dataclasses
+from collections.abc import Callable, Sequence
+
+from lamr_jax.data import cifar
+from lamr_jax.data.folders import File, Tree, class_folders
+from lamr_jax.data.sets import LabelledSet
+from lamr_jax.data.tables import read_table, read_text
+from lamr_jax.errors import InputError, unknown
+
+_CHESTX_FINDINGS = ("Atelectasis", "Cardiomegaly", "Effusion", "Infiltration", "Mass", "Nodule", "Pneumothorax")
+_ISIC_DIAGNOSES = ("mel", "nv", "bcc", "akiec", "bkl", "df", "vasc")
+_MINI_IMAGENET_PARTS = ("train", "val", "test")
+
+# The classes of a part, as a slice of all the classes in their official order.
+CUB_PARTS = {"": slice(None), "base": slice(0, None, 2), "novel": slice(3, None, 4), "val": slice(1, None, 4)}
+CIFAR_PARTS = {"": slice(0, None, 3), "all": slice(None)}
+
+
+@dataclasses.dataclass(frozen=True)
+class Benchmark:
+    source: str  # where to get it
+    tree: str  # what it unpacks to, for messages
+    read: Callable[[Tree, str], LabelledSet | None]  # the named part; None if the tree is not in the official layout
+    unpacks_as: tuple[str, ...] = ()  # top folders that can be nothing else, so they are also found in the data root
+    in_tfds: bool = False
+
+
+def part_classes(classes: Sequence[str], parts: dict[str, slice], part: str) -> Sequence[str]:
+    if part not in parts:
+        raise unknown("part", part, (name or "none at all" for name in parts))
+    return classes[parts[part]]
+
+
+def _find_folder(tree: Tree, *endings: str) -> Tree | None:
+    """The shallowest folder whose path ends in one of these ways: mirrors add wrapping folders, and nested copies."""
+    found = [name for name in tree.folders if f"/{name}".endswith(tuple(f"/{ending}" for ending in endings))]
+    found = [name for name in sorted(found, key=len) if not _only_wraps(tree, name)]
+    return tree.under(found[0]) if found else None
+
+
+def _only_wraps(tree: Tree, folder: str) -> bool:
+    """Whether the folder holds just another of its own name, as when a zip is unpacked into a new folder."""
+    inside = [name for name in tree.folders if name.rpartition("/")[0] == folder]
+    return inside == [f"{folder}/{folder.rpartition('/')[2]}"]
+
+
+def _find_file(tree: Tree, *names: str) -> File | None:
+    return next((file for path, file in tree.files.items() if path.rpartition("/")[2] in names), None)
+
+
+def _classes_in(*endings: str) -> Callable[[Tree, str], LabelledSet | None]:
+    def read(tree: Tree, part: str) -> LabelledSet | None:
+        folder = None if part else _find_folder(tree, *endings)
+        return class_folders(folder, tree.location) if folder else None
+
+    return read
+
+
+def _listed_images(tree: Tree, table: File, labels: dict[str, str]) -> LabelledSet:
+    """The images that a table labels by file name, wherever they are in the tree."""
+    paths = {path.rpartition("/")[2]: path for path in tree.images()}
+    if missing := [name for name in labels if name not in paths]:
+        raise InputError(
+            f"{tree.location} lacks {len(missing):,} of the {len(labels):,} images that the benchmark takes from "
+            f"{table}, such as {missing[0]}. Unpack the whole download there."
+        )
+    if not labels:
+        raise InputError(f"{table} lists no image of the benchmark's classes.")
+    names = sorted(labels)
+    images = [tree.files[paths[name]] for name in names]
+    return LabelledSet.from_labels(tree.location, images, names, (labels[name] for name in names))
+
+
+def _read_mini_imagenet(tree: Tree, part: str) -> LabelledSet | None:
+    if not part and (_find_folder(tree, "train") or _find_file(tree, "train.csv")):
+        raise InputError(f"Name a part of mini_imagenet, as in mini_imagenet/train: {', '.join(_MINI_IMAGENET_PARTS)}.")
+    if folder := _find_folder(tree, part):
+        return class_folders(folder, tree.location)
+    if table := _find_file(tree, f"{part}.csv"):
+        rows = read_table(table, ("filename", "label"))
+        return _listed_images(tree, table, {row["filename"]: row["label"] for _, row in rows})
+    return None
+
+
+def _read_cub(tree: Tree, part: str) -> LabelledSet | None:
+    folder = _find_folder(tree, "images")
+    if not folder:
+        return None
+    labelled = class_folders(folder, tree.location)
+    return labelled.keep_classes(part_classes(labelled.classes, CUB_PARTS, part))
+
+
+def _read_cifar100(tree: Tree, part: str) -> LabelledSet | None:
+    records, label_names = _find_file(tree, "train.bin"), _find_file(tree, "fine_label_names.txt")
+    if not (records and label_names):
+        if not tree.images():
+            raise InputError(
+                f"{tree.location} lacks train.bin or fine_label_names.txt. CIFAR-100's Python version is pickled, "
+                f"which is unsafe to load: get {BENCHMARKS['cifar100'].source}."
+            )
+        return None
+    classes = read_text(label_names).split()
+    images, labels = zip(*cifar.read_records(records, len(classes)), strict=True)
+    names = [f"train_{image.index:05d}" for image in images]
+    labelled = LabelledSet.from_labels(tree.location, images, names, (classes[label] for label in labels))
+    return labelled.keep_classes(part_classes(classes, CIFAR_PARTS, part))
+
+
+def _read_caltech256(tree: Tree, part: str) -> LabelledSet | None:
+    if part:
+        return None
+    labelled = class_folders(_find_folder(tree, "256_ObjectCategories") or tree, tree.location)
+    # The download also has a stray folder inside 056.dog, and some mirrors a second copy inside the first.
+    classes = [name for name in labelled.classes if name != "257.clutter" and "/" not in name]
+    return labelled.keep_classes(classes) if classes else labelled
+
+
+def _read_isic(tree: Tree, part: str) -> LabelledSet | None:
+    table = _find_file(tree, "ISIC2018_Task3_Training_GroundTruth.csv")
+    if part or not table:
+        _require_table(tree, "isic", "ISIC2018_Task3_Training_Input")
+        return None
+    labels = {}
+    for line, row in read_table(table, ("image", *_ISIC_DIAGNOSES)):
+        marked = [name for name in _ISIC_DIAGNOSES if row[name] in ("1", "1.0")]
+        if len(marked) != 1:
+            raise InputError(f"{table}, line {line}: exactly one diagnosis must be 1.")
+        labels[f"{row['image']}.jpg"] = marked[0].upper()
+    return _listed_images(tree, table, labels)
+
+
+def _read_chestx(tree: Tree, part: str) -> LabelledSet | None:
+    table = _find_file(tree, "Data_Entry_2017.csv", "Data_Entry_2017_v2020.csv")
+    if part or not table:
+        _require_table(tree, "chestx", "images")
+        return None
+    rows = (row for _, row in read_table(table, ("image index", "finding labels")))
+    labels = {row["image index"]: row["finding labels"] for row in rows if row["finding labels"] in _CHESTX_FINDINGS}
+    return _listed_images(tree, table, labels)
+
+
+def _require_table(tree: Tree, name: str, image_folder: str) -> None:
+    """Refuses the official image folders without their label file, which would otherwise pass for classes."""
+    if _find_folder(tree, image_folder):
+        raise InputError(f"{tree.location} has images but no label file. It should hold {BENCHMARKS[name].tree}.")
+
+
+BENCHMARKS = {
+    "mini_imagenet": Benchmark(
+        "ImageNet from https://image-net.org, take the classes of Ravi and Larochelle's split",
+        "{train,val,test}/<class>/, or images/ with {train,val,test}.csv",
+        _read_mini_imagenet,
+    ),
+    "cub": Benchmark(
+        "CUB_200_2011.tgz from https://www.vision.caltech.edu/datasets/cub_200_2011/",
+        "CUB_200_2011/images/<class>/",
+        _read_cub,
+        unpacks_as=("CUB_200_2011",),
+        in_tfds=True,
+    ),
+    "cifar100": Benchmark(
+        "the binary version, https://www.cs.toronto.edu/~kriz/cifar-100-binary.tar.gz",
+        "cifar-100-binary/train.bin",
+        _read_cifar100,
+        unpacks_as=("cifar-100-binary", "cifar-100-python"),
+        in_tfds=True,
+    ),
+    "dtd": Benchmark(
+        "https://www.robots.ox.ac.uk/~vgg/data/dtd/download/dtd-r1.0.1.tar.gz",
+        "dtd/images/<class>/",
+        _classes_in("images"),
+        in_tfds=True,
+    ),
+    "caltech256": Benchmark(
+        "256_ObjectCategories.tar from https://data.caltech.edu/records/nyy15-4j048",
+        "256_ObjectCategories/<class>/",
+        _read_caltech256,
+        unpacks_as=("256_ObjectCategories",),
+    ),
+    "eurosat": Benchmark(
+        "the RGB version from https://github.com/phelber/eurosat",
+        "2750/<class>/ or EuroSAT_RGB/<class>/",
+        _classes_in("2750", "EuroSAT_RGB"),
+        unpacks_as=("2750", "EuroSAT_RGB"),
+        in_tfds=True,
+    ),
+    "cropdiseases": Benchmark(
+        "https://www.kaggle.com/datasets/saroz014/plant-disease",
+        "dataset/train/<class>/",
+        _classes_in("train"),
+    ),
+    "isic": Benchmark(
+        "the 2018 task 3 training images and ground truth from https://challenge.isic-archive.com/data/",
+        "ISIC2018_Task3_Training_Input/ and ISIC2018_Task3_Training_GroundTruth.csv",
+        _read_isic,
+        unpacks_as=("ISIC2018_Task3_Training_Input", "ISIC2018_Task3_Training_GroundTruth"),
+    ),
+    "chestx": Benchmark(
+        "https://www.kaggle.com/datasets/nih-chest-xrays/data",
+        "images/ or images_NNN/images/, and Data_Entry_2017.csv",
+        _read_chestx,
+    ),
+}

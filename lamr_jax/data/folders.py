@@ -1,0 +1,159 @@
+"""The files in a folder or a zip, and the classes that its sub-folders stand for."""
+
+import dataclasses
+import os
+import warnings
+from collections.abc import Iterator
+from pathlib import Path
+
+from lamr_jax.data.archives import ZipMember, list_members
+from lamr_jax.data.sets import LabelledSet
+from lamr_jax.errors import InputError
+
+# HEIC and DICOM are listed although PIL needs a plug-in for them: an error is better than a silent gap in a class.
+IMAGE_SUFFIXES = (
+    *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".tif", ".tiff", ".bmp", ".gif"),
+    *(".pbm", ".pgm", ".ppm", ".pnm", ".jp2", ".avif", ".heic", ".heif", ".dcm"),
+)
+_SYSTEM_NAMES = frozenset({"__macosx", "__pycache__", "@eadir", "$recycle.bin", "thumbs.db", "desktop.ini"})
+
+File = str | ZipMember  # a path as text takes a third of a Path's memory
+
+
+@dataclasses.dataclass(frozen=True)
+class Tree:
+    """What a folder or zip holds, less hidden and system files, by relative path in sorted order."""
+
+    location: str
+    files: dict[str, File]
+    folders: list[str]
+
+    def images(self) -> dict[str, File]:
+        return {name: file for name, file in self.files.items() if name.lower().endswith(IMAGE_SUFFIXES)}
+
+    def under(self, folder: str) -> "Tree":
+        start = f"{folder}/"
+        return Tree(
+            f"{self.location}/{folder}",
+            {name.removeprefix(start): file for name, file in self.files.items() if name.startswith(start)},
+            [name.removeprefix(start) for name in self.folders if name.startswith(start)],
+        )
+
+    def descend(self, folder: str) -> "Tree":
+        """`under`, for a folder that the user named."""
+        if folder not in self.folders:
+            inside = ", ".join([name for name in self.folders if "/" not in name][:10]) or "none"
+            raise InputError(f"{self.location} has no folder {folder!r}. Its folders: {inside}.")
+        return self.under(folder)
+
+
+def find_archive(path: Path) -> Path | None:
+    """The zip file that `path` is, or leads into as in `sets.zip/train`."""
+    return next((part for part in (path, *path.parents) if part.suffix.lower() == ".zip" and part.is_file()), None)
+
+
+def read_tree(path: Path) -> Tree:
+    """Lists a folder, a zip, or a folder in a zip."""
+    if archive := find_archive(path):
+        return _read_zip(archive, path.relative_to(archive).as_posix())
+    if not path.exists():
+        raise InputError(f"{path} does not exist.")
+    if not path.is_dir():
+        raise InputError(f"{path} is neither a folder nor a zip. Unpack any other kind of archive first.")
+    files: dict[str, File] = {}
+    folders = []
+    try:
+        for name, entry in _walk(str(path.absolute()), "", (path.resolve(),)):
+            if entry.is_dir():
+                folders.append(name)
+            else:
+                files[name] = entry.path
+    except OSError as error:
+        raise InputError(f"Cannot list {error.filename}: {error.strerror}.") from error
+    return Tree(str(path), {name: files[name] for name in sorted(files)}, sorted(folders))
+
+
+def read_bytes(file: File) -> bytes:
+    try:
+        return Path(file).read_bytes() if isinstance(file, str) else file.read()
+    except OSError as error:
+        raise InputError(f"Cannot read {file}: {error.strerror}.") from error
+
+
+def require_images(tree: Tree) -> dict[str, File]:
+    if images := tree.images():
+        return images
+    if not tree.files and not tree.folders:
+        raise InputError(f"{tree.location} is empty.")
+    raise InputError(f"{tree.location} holds no images (JPEG, PNG, WebP, TIFF, BMP or GIF).")
+
+
+def class_folders(tree: Tree, name: str) -> LabelledSet:
+    """Each folder that holds images is a class, named by its relative path."""
+    images = require_images(tree)
+    names = [path for path in images if "/" in path]
+    if not names:
+        raise InputError(f"{tree.location} has images but no class folders. Put each class in a folder of its own.")
+    if len(names) < len(images):
+        loose = [path for path in images if "/" not in path]
+        message = f"{tree.location}: left out {len(loose)} image(s) that are in no class folder, such as {loose[0]}."
+        warnings.warn(message, stacklevel=2)
+    labelled = LabelledSet.from_labels(name, [images[path] for path in names], names, map(_parent, names))
+    _check_imageless_folders(tree, labelled.classes)
+    return labelled
+
+
+def _check_imageless_folders(tree: Tree, classes: tuple[str, ...]) -> None:
+    """Beside the classes, an empty folder is a class that was forgotten; one of other files may be notes."""
+    leading_to_images = _with_ancestors(set(classes))
+    holding_classes = leading_to_images.difference(classes) | {""}
+    imageless = [name for name in tree.folders if name not in leading_to_images and _parent(name) in holding_classes]
+    holding_files = _with_ancestors(set(map(_parent, tree.files))) if imageless else set()
+    for folder in imageless:
+        if folder not in holding_files:
+            raise InputError(f"The class folder {tree.location}/{folder} is empty. Add images to it or remove it.")
+        warnings.warn(f"{tree.location}/{folder} holds no images, so it is not a class.", stacklevel=3)
+
+
+def _parent(name: str) -> str:
+    return name.rpartition("/")[0]
+
+
+def _with_ancestors(folders: set[str]) -> set[str]:
+    found = set()
+    while folders := folders - {""}:
+        found |= folders
+        folders = set(map(_parent, folders))
+    return found
+
+
+def _is_hidden(part: str) -> bool:
+    return part.startswith(".") or part.lower() in _SYSTEM_NAMES
+
+
+def _walk(folder: str, prefix: str, above: tuple[Path, ...]) -> Iterator[tuple[str, os.DirEntry[str]]]:
+    """Every visible entry with its relative path. Links are followed, unless they lead back up."""
+    with os.scandir(folder) as entries:
+        for entry in entries:
+            if _is_hidden(entry.name):
+                continue
+            if not entry.is_dir():
+                yield prefix + entry.name, entry
+            elif (target := Path(entry.path).resolve()) not in above:
+                yield prefix + entry.name, entry
+                yield from _walk(entry.path, f"{prefix}{entry.name}/", (*above, target))
+
+
+def _read_zip(archive: Path, folder: str) -> Tree:
+    members = {member.name.removeprefix("./").lstrip("/"): member for member in list_members(archive.absolute())}
+    visible = sorted(name for name in members if not any(map(_is_hidden, name.split("/"))))
+    files: dict[str, File] = {name: members[name] for name in visible if name and not name.endswith("/")}
+    tree = Tree(str(archive), files, sorted(_with_ancestors(set(map(_parent, visible)))))
+    if folder in tree.folders:
+        return tree.under(folder)
+    # Zipping a folder wraps everything in it. A lone folder with no folder of images inside is a class instead.
+    parents = set(map(_parent, tree.images()))
+    tops = {parent.partition("/")[0] for parent in parents}
+    if len(tops) == 1 and parents != tops:
+        tree = tree.under(tops.pop())
+    return tree if folder == "." else tree.descend(folder)

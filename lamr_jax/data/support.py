@@ -1,0 +1,128 @@
+"""The forms in which users hand over labelled and unlabelled images."""
+
+import os
+from collections.abc import Hashable, Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from lamr_jax.data.folders import class_folders, find_archive, read_tree, require_images
+from lamr_jax.data.formats import MAX_CHANNELS
+from lamr_jax.data.label_files import is_label_file, read_label_file
+from lamr_jax.data.references import ImageLike, Record, describe
+from lamr_jax.data.sets import LabelledSet
+from lamr_jax.errors import InputError
+
+_IN_MEMORY = "the support set"
+
+
+def as_labelled_set(support: Any) -> LabelledSet:
+    """A set of two or more classes, from class folders (or their zip), a label file, a mapping or a pair."""
+    if isinstance(support, LabelledSet):
+        labelled = support
+    elif isinstance(support, str | os.PathLike):
+        labelled = open_path(Path(support).expanduser(), os.fspath(support))
+    elif isinstance(support, Mapping):
+        labelled = _from_mapping(support)
+    elif isinstance(support, tuple | list) and len(support) == 2:
+        labelled = _from_pair(*support)
+    else:
+        raise InputError(
+            "The support set is a folder or zip of class folders, a label file, a {label: images} mapping "
+            f"or an (images, labels) pair, not {describe(support)}."
+        )
+    if len(labelled.classes) < 2:
+        found = f"only one class, {labelled.classes[0]!r}" if labelled.classes else "no images"
+        raise InputError(f"Found {found} in {labelled.name}. A classifier needs at least two classes.")
+    return labelled
+
+
+def open_path(path: Path, name: str) -> LabelledSet:
+    """The set in a label file, or in a folder or zip of class folders."""
+    return read_label_file(path, name) if is_label_file(path) else class_folders(read_tree(path), name)
+
+
+def list_images(images: Any) -> tuple[list[str], list[ImageLike]]:
+    """The names and images in one image, a batch, a folder or zip (sorted by path), or a sequence of these.
+
+    A file is named by its path, and an image in memory by its position, as in "image[3]".
+    """
+    return _name(_flatten(images), "image")
+
+
+def _name(found: Iterable[tuple[str | None, ImageLike]], stem: str) -> tuple[list[str], list[ImageLike]]:
+    names, images = [], []
+    for position, (name, image) in enumerate(found):
+        names.append(name or f"{stem}[{position}]")
+        images.append(image)
+    return names, images
+
+
+def _flatten(images: Any) -> Iterator[tuple[str | None, ImageLike]]:
+    """Each image, with its path if it has one."""
+    if isinstance(images, str | os.PathLike):
+        path = Path(images).expanduser()
+        if path.is_dir() or find_archive(path):
+            tree = read_tree(path)
+            yield from ((f"{tree.location}/{name}", file) for name, file in require_images(tree).items())
+        else:
+            yield os.fspath(images), path  # if it is missing, that is this image's error, and the others go on
+    elif isinstance(images, Record):
+        yield str(images), images
+    elif isinstance(images, Image.Image):
+        yield None, images
+    elif hasattr(images, "__array__"):
+        array = np.asarray(images)
+        if array.dtype.kind in "OUT" and array.ndim == 1:  # a column of paths or of images
+            yield from _flatten(array.tolist())
+        else:
+            yield from ((None, image) for image in (array if _is_batch(array.shape) else [array]))
+    elif isinstance(images, Iterable) and not isinstance(images, Mapping | bytes):
+        for item in images:
+            yield from _flatten(item)
+    else:
+        raise InputError(f"An image is a path, a PIL image or an array, not {describe(images)}.")
+
+
+def _is_batch(shape: tuple[int, ...]) -> bool:
+    """[n, height, width, channel], or square grey images that cannot be one colour image with its channels first."""
+    return len(shape) == 4 or (len(shape) == 3 and shape[1] == shape[2] > MAX_CHANNELS and shape[0] not in (3, 4))
+
+
+def _from_mapping(support: Mapping[Hashable, Any]) -> LabelledSet:
+    images, names, labels = [], [], []
+    for label, examples in support.items():
+        class_names, class_images = _name(_flatten(examples), str(label))
+        if not class_images:
+            raise InputError(f"The class {label!r} has no images.")
+        images += class_images
+        names += class_names
+        labels += [_checked_label(label)] * len(class_images)
+    return LabelledSet.from_labels(_IN_MEMORY, images, names, labels)
+
+
+def _from_pair(images: Any, labels: Any) -> LabelledSet:
+    if isinstance(labels, str) or not isinstance(labels, Iterable):
+        raise InputError("In an (images, labels) pair, the labels are a sequence with one label for each image.")
+    labels = [_checked_label(label) for label in (np.asarray(labels) if hasattr(labels, "__array__") else labels)]
+    if getattr(images, "ndim", None) == 3 and len(images) == len(labels):  # the labels show that it is a grey batch
+        images = list(np.asarray(images))
+    found = list(_flatten(images))
+    if len(found) != len(labels):
+        raise InputError(f"The support set has {len(found)} image(s) but {len(labels)} label(s).")
+    seen: dict[Hashable, int] = {}
+    names = []
+    for (name, _), label in zip(found, labels, strict=True):
+        seen[label] = seen.get(label, -1) + 1
+        names.append(name or f"{label}[{seen[label]}]")
+    return LabelledSet.from_labels(_IN_MEMORY, [image for _, image in found], names, labels)
+
+
+def _checked_label(label: Any) -> Hashable:
+    if getattr(label, "shape", None) == ():
+        label = label.item()
+    if not isinstance(label, Hashable) or label is None or label != label:
+        raise InputError(f"A label is one value, such as a name or a number, not {label!r}.")
+    return label
