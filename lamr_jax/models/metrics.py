@@ -1,0 +1,22 @@
+"""Similarities between features, shared by training and adaptation."""
+
+import jax
+import jax.numpy as jnp
+
+from lamr_jax.models.heads import unit
+
+
+def cosine(a: jax.Array, b: jax.Array) -> jax.Array:
+    """[..., n, feature] and [..., m, feature] to [..., n, m]."""
+    return unit(a) @ unit(b).swapaxes(-1, -2)
+
+
+def euclidean_scores(support: jax.Array, members: jax.Array, queries: jax.Array) -> jax.Array:
+    """ProtoNet's logits [query, class]: minus the squared distance to each class's mean.
+
+    `support` is [image, feature], `members` [image, class] is one-hot or, for padding, zero, and `queries` is
+    [query, feature].
+    """
+    members = members.astype(support.dtype)
+    prototypes = jnp.matmul(members.T, support, precision="highest") / jnp.maximum(members.sum(0), 1)[:, None]
+    return -jnp.square(queries[:, None] - prototypes).sum(-1)
