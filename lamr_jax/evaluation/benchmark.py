@@ -1,0 +1,71 @@
+"""Models in, results out: seeded episodes, results.csv, the printed table and the report."""
+
+import os
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+from lamr_jax.adaptation.method import Method
+from lamr_jax.adaptation.registry import get_method
+from lamr_jax.config import EvalConfig
+from lamr_jax.data.sets import LabelledSet
+from lamr_jax.evaluation import export, formats, hosts, published, store, tables
+from lamr_jax.evaluation.measure import Entry, measure
+from lamr_jax.evaluation.results import Result
+from lamr_jax.evaluation.settings import parse_settings
+from lamr_jax.evaluation.targets import draw_target, open_sets, write_episodes
+
+__all__ = ["Entry", "check_evaluation", "configured_methods", "evaluate_models", "evaluate_sets"]
+
+
+def configured_methods(config: EvalConfig, names: Iterable[str]) -> dict[str, Method]:
+    """The named methods with the config's settings. Settings for other methods are checked too."""
+    names = tuple(names)
+    methods = {name: get_method(name, **own) for name, own in parse_settings(config.settings, names).items()}
+    return {name: methods[name] for name in names}
+
+
+def check_evaluation(eval_config: EvalConfig, data_root: str | os.PathLike[str], methods: Iterable[str]) -> None:
+    """Raises an InputError now for what would otherwise stop the evaluation after hours of training."""
+    configured_methods(eval_config, methods)
+    published.quotes(eval_config.paper)
+    for name, labelled in open_sets(eval_config, data_root).items():
+        draw_target(name, labelled, eval_config, count=min(1, eval_config.episodes_for(name)))
+
+
+def evaluate_models(
+    workdir: str | os.PathLike[str], eval_config: EvalConfig, data_root: str | os.PathLike[str], models: Iterable[Entry]
+) -> list[Result]:
+    """`evaluate_sets` on the config's targets."""
+    return evaluate_sets(Path(workdir), eval_config, open_sets(eval_config, data_root), models)
+
+
+def evaluate_sets(
+    workdir: Path, config: EvalConfig, sets: Mapping[str, LabelledSet], models: Iterable[Entry]
+) -> list[Result]:
+    """Evaluates each model as `models` yields it, writes the results and prints their tables.
+
+    Returns every result in `workdir`, those of earlier runs included. With several hosts, all call this, and only the
+    first writes, prints and returns results.
+    """
+    targets = [draw_target(name, labelled, config, config.episodes_for(name)) for name, labelled in sets.items()]
+    if hosts.is_writer():
+        store.claim(workdir)
+        for target in targets:
+            write_episodes(workdir, target)
+    for entry in models:
+        methods = configured_methods(config, entry.methods)
+        for method in methods.values():
+            method.check(entry.params)
+        for target in targets:
+            measure(workdir, entry, methods, target)
+        if hosts.is_writer():
+            export.write_summary(workdir, store.load_results(workdir))
+    return _publish(workdir, config) if hosts.is_writer() else []
+
+
+def _publish(workdir: Path, config: EvalConfig) -> list[Result]:
+    results = store.load_results(workdir)
+    export.write_summary(workdir, results)
+    export.write_details(workdir, results, config.paper)
+    print("\n" + formats.document(tables.summary_tables(results, config.paper), formats.as_text), flush=True)
+    return results

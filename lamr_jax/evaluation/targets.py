@@ -1,0 +1,76 @@
+"""The image sets of an evaluation, with the episodes that every model and method shares."""
+
+import dataclasses
+import json
+import os
+from pathlib import Path
+
+from lamr_jax.config import EvalConfig
+from lamr_jax.data import catalog
+from lamr_jax.data.episodes import Episode, keep_split_classes, sample_episodes, sample_variable_episodes
+from lamr_jax.data.sets import LabelledSet
+from lamr_jax.errors import InputError
+from lamr_jax.evaluation.results import Protocol
+from lamr_jax.evaluation.text import digest, slug
+from lamr_jax.files import write_text
+
+
+@dataclasses.dataclass(frozen=True)
+class Target:
+    name: str
+    labelled: LabelledSet
+    fingerprint: str
+    protocol: Protocol
+    episodes: dict[int, list[Episode]]  # by shots; 0 where they vary
+
+    def episode_file(self, shot: int) -> str:
+        task = f"{shot}shot" if shot else "variable"
+        return f"episodes/{slug(self.name)}-{task}-{digest(self.fingerprint, self.protocol)[:8]}.jsonl"
+
+
+def open_sets(config: EvalConfig, data_root: str | os.PathLike[str]) -> dict[str, LabelledSet]:
+    catalog.require_sets(config.targets, data_root)
+    return {name: catalog.open_set(name, data_root) for name in config.targets}
+
+
+def draw_target(name: str, labelled: LabelledSet, config: EvalConfig, count: int) -> Target:
+    """Draws `count` episodes at each shot level, from the part of the set that the config asks for."""
+    if config.half not in (-1, 0, 1):
+        raise InputError(f"The setting half is 0, 1, or -1 for all images, not {config.half}.")
+    if config.split_file:
+        labelled = keep_split_classes(labelled, Path(config.split_file).expanduser())
+    if config.half >= 0:
+        labelled = labelled.half(config.half)
+    way, queries, seed = config.way, config.queries, config.seed
+    if config.variable:
+        episodes = {0: sample_variable_episodes(labelled, count=count, seed=seed)}
+    elif config.shots:
+        episodes = {
+            shot: sample_episodes(labelled, way=way, shot=shot, queries=queries, count=count, seed=seed)
+            for shot in config.shots
+        }
+    else:
+        raise InputError("An evaluation needs at least one number of shots.")
+    protocol = Protocol(way, queries, seed, config.half, config.variable)
+    return Target(name, labelled, labelled.fingerprint(), protocol, episodes)
+
+
+def write_episodes(workdir: Path, target: Target) -> None:
+    """Lists each episode's files, one episode a line, so that an outside method can run the same ones."""
+    names, classes = target.labelled.names, target.labelled.classes
+    for shot, episodes in target.episodes.items():
+        path = workdir / target.episode_file(shot)
+        if path.exists() and path.read_bytes().count(b"\n") >= len(episodes):
+            continue
+        records = (
+            {
+                "episode": index,
+                "classes": [str(classes[label]) for label in episode.classes.tolist()],
+                "support": [names[row] for row in episode.support.tolist()],
+                "support_labels": episode.support_labels.tolist(),
+                "query": [names[row] for row in episode.query.tolist()],
+                "query_labels": episode.query_labels.tolist(),
+            }
+            for index, episode in enumerate(episodes)
+        )
+        write_text(path, "".join(json.dumps(record) + "\n" for record in records))
