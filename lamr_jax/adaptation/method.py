@@ -1,0 +1,129 @@
+"""A method is data for the inner loop: what is trained, its loss, and how queries are scored."""
+
+import dataclasses
+from collections.abc import Callable
+from typing import NamedTuple
+
+import jax
+import optax
+
+from lamr_jax.adaptation.depth import DEPTHS
+from lamr_jax.adaptation.encoders import Encoder, HeadFeatures
+from lamr_jax.data.augment import Augmentation
+from lamr_jax.errors import InputError, unknown
+from lamr_jax.models.params import Params, Tree
+
+
+class Batch(NamedTuple):
+    """One step's view of the support set."""
+
+    inputs: Tree  # the encoder's output, [image, ...]
+    members: jax.Array  # [image, class], one-hot; zero rows and columns are padding
+    rows: jax.Array | slice  # which support images these are: all, unless they are too many for the backbone
+    all_members: jax.Array  # `members` of the whole support set
+
+
+def by_part(**optimizers: optax.GradientTransformation) -> optax.GradientTransformation:
+    """An optimiser for each entry of a dictionary."""
+    return optax.multi_transform(optimizers, {name: name for name in optimizers})
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Method:
+    """The fields are the user's settings. `start`, `loss`, `finish` and `scores` are pure, and run under jit.
+
+    Their `state` is any pytree of arrays; `support` and `queries` are what `encoder` makes of the images.
+    """
+
+    steps: int = 0
+    views: int = 0  # augmented views of each image, taken in turn; 0 trains on the clean images
+    min_area: float = 0.3
+    jitter: float = 0.2
+    turns: bool = False
+    depth: str = "none"  # what is trained in the backbone
+    backbone_rate: float = 0.001
+    batch_statistics: bool = True  # whether an adapting backbone's batch norm uses the support set's statistics
+
+    def __post_init__(self) -> None:
+        if self.depth not in self.depths:
+            raise unknown("depth", self.depth, self.depths)
+        for field in dataclasses.fields(self):
+            value = getattr(self, field.name)
+            if isinstance(value, int | float) and not 0 <= value < float("inf"):
+                raise InputError(f"The setting {field.name} must be zero or more, not {value}.")
+        if not 0 < self.min_area <= 1:
+            raise InputError(f"The setting min_area must be above 0 and at most 1, not {self.min_area}.")
+
+    @property
+    def depths(self) -> tuple[str, ...]:
+        return DEPTHS
+
+    @property
+    def encoder(self) -> Encoder:
+        return HeadFeatures()
+
+    @property
+    def augmentation(self) -> Augmentation:
+        return Augmentation(self.min_area, self.jitter, self.turns)
+
+    @property
+    def trains_backbone(self) -> bool:
+        return self.depth != "none" and self.steps > 0
+
+    @property
+    def shares_encodings(self) -> bool:
+        """Whether every task sees the same frozen model, so that tasks can be batched."""
+        return not self.trains_backbone
+
+    def check(self, params: Params) -> None:
+        """Raises an InputError if the method does not fit this model."""
+
+    def prepared(self, params: Params) -> Params:
+        """The model as this method needs it, before any image is seen."""
+        return params
+
+    def prelude(self, params: Params, try_out: Callable[["Method"], Tree]) -> "Method | None":
+        """A method whose adapted model this one starts from. `try_out` fits any method, and returns its state."""
+        return None
+
+    def start(self, heads: Tree, support: Tree, members: jax.Array) -> Tree:
+        """What is trained above the backbone; `heads` are the model's."""
+        return {}
+
+    def optimizer(self, members: jax.Array) -> optax.GradientTransformation:
+        raise NotImplementedError
+
+    def backbone_optimizer(self) -> optax.GradientTransformation:
+        return optax.sgd(self.backbone_rate, momentum=0.9)
+
+    def loss(self, state: Tree, batch: Batch) -> jax.Array:
+        """A scalar, or one loss a head. Each head descends its own, and the backbone their mean."""
+        raise NotImplementedError
+
+    def finish(self, state: Tree, heads: Tree, support: Tree, members: jax.Array) -> Tree:
+        """What the classifier keeps, given the trained state and the clean support set under the final backbone."""
+        return state
+
+    def scores(self, state: Tree, queries: Tree) -> jax.Array:
+        """[query, class]; the highest wins. A query's scores depend on no other query."""
+        raise NotImplementedError
+
+    def similarities(self, state: Tree, queries: Tree) -> jax.Array:
+        """[query, class], not normalised across classes."""
+        return self.scores(state, queries)
+
+    def sharpness(self, state: Tree) -> float:
+        """The factor that turns scores into logits before calibration."""
+        return 1.0
+
+    def adapted_heads(self, state: Tree, heads: Tree) -> Tree:
+        """The model's heads after adaptation, for a method that follows this one."""
+        return heads
+
+    def head_weights(self, state: Tree, params: Params) -> dict[str, float]:
+        names = params.architecture.heads.names
+        return dict.fromkeys(names, 1 / len(names))
+
+    def embedding(self, state: Tree, queries: Tree) -> tuple[jax.Array, jax.Array]:
+        """Features [head, query, feature] and prototypes [head, class, feature], where the method has them."""
+        raise InputError(f"{type(self).__name__} has no prototypes; use a method such as nnc or lamr.")

@@ -1,0 +1,46 @@
+"""LAMR and LAMR++ (section 4.2)."""
+
+import dataclasses
+
+import jax
+import jax.numpy as jnp
+import optax
+
+from lamr_jax.adaptation import losses
+from lamr_jax.adaptation.method import Batch, by_part
+from lamr_jax.adaptation.methods.prototypes import NearestPrototype
+from lamr_jax.adaptation.methods.trained_heads import TrainedHeads
+from lamr_jax.models.params import Tree
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Lamr(TrainedHeads, NearestPrototype):
+    """Trains each head and its instance proxies on eq. 18, and scores by eq. 19. With `depth="all"` it is LAMR++."""
+
+    proxy_rate: float = 0.003
+    pid: float = 1.0
+    cfd: float = 1.0
+    pc: float = 1.0
+
+    def start(self, heads: Tree, support: Tree, members: jax.Array) -> Tree:
+        features = self.features({"heads": heads}, support)
+        # Cosines ignore a head's scale, but their gradients do not. At mean length 1, one rate suits every head.
+        lengths = jnp.linalg.norm(features, axis=-1) @ members.sum(1) / members.sum()
+        return {"heads": heads, "proxies": features / lengths[:, None, None].clip(min=1e-12)}
+
+    def optimizer(self, members: jax.Array) -> optax.GradientTransformation:
+        return by_part(heads=optax.sgd(self.head_rate, 0.9), proxies=optax.sgd(self.proxy_rate, 0.9))
+
+    def loss(self, state: Tree, batch: Batch) -> jax.Array:
+        def head_loss(features: jax.Array, proxies: jax.Array) -> jax.Array:
+            prototypes = losses.class_means(proxies, batch.all_members)
+            return (
+                self.pid * losses.instance_discrimination(features, proxies[batch.rows], batch.members)
+                + self.cfd * losses.class_discrimination(features, batch.members)
+                + self.pc * losses.prototypical(features, prototypes, batch.members, batch.all_members.any(0))
+            )
+
+        return jax.vmap(head_loss)(self.features(state, batch.inputs), state["proxies"])
+
+    def finish(self, state: Tree, heads: Tree, support: Tree, members: jax.Array) -> Tree:
+        return {"heads": state["heads"], "prototypes": losses.class_means(state["proxies"], members)}

@@ -1,0 +1,51 @@
+"""The practitioner's baseline: scikit-learn's logistic regression on the last class token or pooled map."""
+
+import dataclasses
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from lamr_jax.adaptation.encoders import Encoder, Summaries
+from lamr_jax.adaptation.losses import class_means
+from lamr_jax.adaptation.method import Method
+from lamr_jax.models.heads import unit
+from lamr_jax.models.params import Tree
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Logistic(Method):
+    """Features are normalised, centred on the support set and normalised again; classes weigh the same."""
+
+    c: float = 10.0  # scikit-learn's C
+
+    @property
+    def encoder(self) -> Encoder:
+        return Summaries()
+
+    def finish(self, state: Tree, heads: Tree, support: Tree, members: jax.Array) -> Tree:
+        features = _last(support)
+        centre = class_means(features, members).sum(0) / members.any(0).sum()
+        shape = jax.ShapeDtypeStruct((members.shape[1], features.shape[1] + 1), jnp.float32)
+        weights = jax.pure_callback(self._fit, shape, unit(features - centre), members, vmap_method="sequential")
+        return {"centre": centre, "weights": weights[:, :-1], "bias": weights[:, -1]}
+
+    def scores(self, state: Tree, queries: Tree) -> jax.Array:
+        return unit(_last(queries) - state["centre"]) @ state["weights"].T + state["bias"]
+
+    def _fit(self, features: np.ndarray, members: np.ndarray) -> np.ndarray:
+        """[class, feature + 1]: the weights, then the intercept."""
+        from sklearn.linear_model import LogisticRegression
+
+        features, members = np.asarray(features), np.asarray(members)
+        real = members.any(1)
+        model = LogisticRegression(C=self.c, class_weight="balanced", max_iter=1000)
+        model.fit(features[real], members[real].argmax(1))
+        learned = np.column_stack([model.coef_, model.intercept_])
+        weights = np.zeros((members.shape[1], learned.shape[1]), np.float32)
+        weights[model.classes_] = learned if len(learned) > 1 else np.concatenate([-learned, learned]) / 2
+        return weights
+
+
+def _last(summaries: Tree) -> jax.Array:
+    return unit(summaries[-1].reshape(len(summaries[-1]), -1))

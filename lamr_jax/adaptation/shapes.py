@@ -1,0 +1,37 @@
+"""A few array sizes for all inputs, so that a new number of images or classes seldom compiles again."""
+
+import itertools
+
+import numpy as np
+
+from lamr_jax.precision import on_cpu
+
+# People collect round numbers of examples, so these need no padding.
+_ROUND = (10, 15, 20, 25, 30, 40, 50, 75)
+_CHUNKS = (1, 5, 25, 100, 400)
+
+
+def bucket(count: int) -> int:
+    """The least of 5, 10, 15, 20, 25, 30, 40, 50, 75, 100, 150, ... that holds `count`."""
+    sizes = (size * 10**power for power in itertools.count() for size in _ROUND)
+    return 5 if count <= 5 else next(size for size in sizes if size >= count)
+
+
+def chunk_size(count: int, pixels: int) -> int:
+    """How many of `count` images to embed at once, if the backbone sees `pixels` pixels of each."""
+    # A CPU gains nothing from a batch that spills its cache; an accelerator needs one that fills it.
+    most = min(5, 1_000_000 // pixels) if on_cpu() else 20_000_000 // pixels
+    allowed = [size for size in _CHUNKS if size <= max(most, 1)]
+    return next((size for size in allowed if size >= count), allowed[-1])
+
+
+def padded(array: np.ndarray, length: int) -> np.ndarray:
+    """Repeats the last row up to `length`."""
+    return array if len(array) == length else array[np.minimum(np.arange(length), len(array) - 1)]
+
+
+def membership(labels: np.ndarray, images: int, classes: int) -> np.ndarray:
+    """The one-hot [images, classes] matrix of `labels`. Padding rows and columns are zero."""
+    members = np.zeros((images, classes), np.float32)
+    members[np.arange(len(labels)), labels] = 1
+    return members
