@@ -24,8 +24,16 @@ class Batch(NamedTuple):
 
 
 def by_part(**optimizers: optax.GradientTransformation) -> optax.GradientTransformation:
-    """An optimiser for each entry of a dictionary."""
-    return optax.multi_transform(optimizers, {name: name for name in optimizers})
+    """An optimiser for each entry of a dictionary. Unlike `optax.partition` by keys, these nest."""
+
+    def init(params: Tree) -> Tree:
+        return {name: part.init(params[name]) for name, part in optimizers.items()}
+
+    def update(updates: Tree, state: Tree, params: Tree = None) -> tuple[Tree, Tree]:
+        results = {name: part.update(updates[name], state[name], params[name]) for name, part in optimizers.items()}
+        return {name: pair[0] for name, pair in results.items()}, {name: pair[1] for name, pair in results.items()}
+
+    return optax.GradientTransformation(init, update)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
