@@ -8,11 +8,12 @@ from lamr_jax.adaptation.method import Method
 from lamr_jax.adaptation.registry import get_method
 from lamr_jax.config import EvalConfig
 from lamr_jax.data.sets import LabelledSet
-from lamr_jax.evaluation import export, formats, hosts, published, store, tables
+from lamr_jax.errors import InputError
+from lamr_jax.evaluation import export, formats, hosts, inspection, published, report, store, tables
 from lamr_jax.evaluation.measure import Entry, measure
-from lamr_jax.evaluation.results import Result
+from lamr_jax.evaluation.results import CONTROL, Result
 from lamr_jax.evaluation.settings import parse_settings
-from lamr_jax.evaluation.targets import draw_target, open_sets, write_episodes
+from lamr_jax.evaluation.targets import USUAL_SHOTS, draw_target, open_sets, write_episodes
 
 __all__ = ["Entry", "check_evaluation", "configured_methods", "evaluate_models", "evaluate_sets"]
 
@@ -52,20 +53,29 @@ def evaluate_sets(
         store.claim(workdir)
         for target in targets:
             write_episodes(workdir, target)
+    to_inspect = set(inspection.METHODS if config.figures else ())  # each on the first trained model that runs it
     for entry in models:
         methods = configured_methods(config, entry.methods)
         for method in methods.values():
             method.check(entry.params)
-        for target in targets:
-            measure(workdir, entry, methods, target)
+        measured = [measure(workdir, entry, methods, target) for target in targets]
         if hosts.is_writer():
             export.write_summary(workdir, store.load_results(workdir))
+            for name in sorted(to_inspect.intersection(methods)) if entry.name != CONTROL else ():
+                to_inspect.remove(name)
+                settings = parse_settings(config.settings, [name])[name]
+                for target, results in zip(targets, measured, strict=True):
+                    result = min((r for r in results if r.method == name), key=lambda r: abs(r.shot - USUAL_SHOTS))
+                    inspection.inspect(workdir, entry.params, target, result, settings, pictures=target is targets[-1])
     return _publish(workdir, config) if hosts.is_writer() else []
 
 
 def _publish(workdir: Path, config: EvalConfig) -> list[Result]:
     results = store.load_results(workdir)
+    if not results:
+        raise InputError("Nothing was evaluated: name at least one target and one method.")
     export.write_summary(workdir, results)
     export.write_details(workdir, results, config.paper)
     print("\n" + formats.document(tables.summary_tables(results, config.paper), formats.as_text), flush=True)
+    report.write_report(workdir, results, config.paper)
     return results

@@ -44,8 +44,9 @@ class Entry:
         return digest.hexdigest()[:32]
 
 
-def measure(workdir: Path, entry: Entry, methods: Mapping[str, Method], target: Target) -> None:
-    """Saves a result for each method and shot level. All hosts call this together."""
+def measure(workdir: Path, entry: Entry, methods: Mapping[str, Method], target: Target) -> list[Result]:
+    """Saves a result for each method and shot level. All hosts call this together, and the writer gets the results."""
+    results = []
     evaluator = Evaluator(entry.params, target.labelled, target.protocol.seed)
     for name, method in methods.items():
         for shot, episodes in target.episodes.items():
@@ -61,7 +62,9 @@ def measure(workdir: Path, entry: Entry, methods: Mapping[str, Method], target: 
                 journal.append(path, _counted(outcomes, bar))
             kept = journal.read(path)
             in_order = [kept[index] for index in range(len(episodes))]
-            store.save_result(workdir, _result(workdir, entry, name, method, target, shot, in_order))
+            results.append(_result(workdir, entry, name, method, target, shot, in_order))
+            store.save_result(workdir, results[-1])
+    return results
 
 
 def _counted(outcomes: Iterable[Outcome], bar: tqdm) -> Iterator[Outcome]:

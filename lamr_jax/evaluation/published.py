@@ -7,7 +7,7 @@ import re
 from importlib import resources
 
 from lamr_jax.errors import unknown
-from lamr_jax.evaluation.results import Estimate, Result
+from lamr_jax.evaluation.results import CONTROL, Estimate, Result
 
 _WAY = 5  # of every quoted figure but x-EML's Table 2, where it varies
 _PAPERS = {"lamr": "LAMR", "xeml": "x-EML"}
@@ -47,7 +47,7 @@ def title(table: str) -> str:
 def counterpart(table: str, result: Result) -> Quote | None:
     """The paper's row for the same method, preferring one that also names the model. Controls have none."""
     rows = [row for row in quotes(table) if result.method in row.methods and row.backbone in ("", result.group)]
-    return None if result.group == "untrained" else max(rows, key=lambda row: row.backbone, default=None)
+    return None if result.group == CONTROL else max(rows, key=lambda row: row.backbone, default=None)
 
 
 @functools.cache

@@ -9,6 +9,8 @@ import numpy as np
 
 from lamr_jax.errors import InputError
 
+CONTROL = "untrained"  # the name of a model with random weights, which stands for no row of a paper
+
 
 class Estimate(NamedTuple):
     """A mean in percent, with the half-width of its 95% interval (NaN if unknown)."""

@@ -45,6 +45,11 @@ def by_shot(results: Sequence[Result]) -> list[list[Result]]:
     return [level for _, level in sorted(grouped(results, lambda result: result.shot).items())]
 
 
+def by_group(results: Iterable[Result]) -> dict[System, list[Result]]:
+    """The rows, with the seeds of one model together."""
+    return grouped(results, lambda result: System(result.group, result.method))
+
+
 def task_name(result: Result) -> str:
     return f"{result.protocol.way}-way {result.shot}-shot" if result.shot else "Varying ways and shots"
 
@@ -120,7 +125,7 @@ def _accuracies(level: list[Result], labels: dict[System, str], paper: str, ever
 def _means_over_seeds(level: list[Result], labels: dict[System, str]) -> Iterator[Table]:
     targets = grouped(level, lambda result: result.target)
     rows = []
-    for system, results in _by_group(level).items():
+    for system, results in by_group(level).items():
         models = grouped(results, lambda result: result.backbone)
         complete = [{r.target: r.accuracy.mean for r in model} for model in models.values()]
         seeds = np.array([[means[target] for target in targets] for means in complete if len(means) == len(targets)])
@@ -134,7 +139,7 @@ def _means_over_seeds(level: list[Result], labels: dict[System, str]) -> Iterato
 
 
 def _differences(level: list[Result], labels: dict[System, str]) -> Iterator[Table]:
-    (baseline, reference), *others = _by_group(level).items()
+    (baseline, reference), *others = by_group(level).items()
     targets = grouped(reference, lambda result: result.target)
     rows = []
     for system, results in others:
@@ -149,7 +154,7 @@ def _differences(level: list[Result], labels: dict[System, str]) -> Iterator[Tab
 
 def _all_pairs(level: list[Result], labels: dict[System, str]) -> Iterator[Table]:
     targets = {result.target for result in level}
-    groups = {s: results for s, results in _by_group(level).items() if {r.target for r in results} == targets}
+    groups = {s: results for s, results in by_group(level).items() if {r.target for r in results} == targets}
     if not 2 < len(groups) <= _MOST_PAIRS:
         return
     ranked = sorted(groups, key=lambda system: -_mean_accuracy(groups[system]))
@@ -161,17 +166,13 @@ def _all_pairs(level: list[Result], labels: dict[System, str]) -> Iterator[Table
     yield Table(title, [labels[system] for system in ranked[1:]], rows, _paired_notes(level))
 
 
-def _by_group(level: list[Result]) -> dict[System, list[Result]]:
-    return grouped(level, lambda result: System(result.group, result.method))
-
-
 def _mean_accuracy(results: list[Result]) -> float:
     return float(np.mean([episode_means(seeds).mean() for seeds in grouped(results, lambda r: r.target).values()]))
 
 
 def _paired_notes(level: list[Result]) -> list[str]:
     notes = ["Paired on the episodes that both ran. * The 95% interval excludes zero."]
-    if len(_by_group(level)) < len({result.system for result in level}):
+    if len(by_group(level)) < len({result.system for result in level}):
         notes.append("Seeds are averaged first, so the intervals cover the choice of episodes and not that of seeds.")
     return notes
 

@@ -1,9 +1,13 @@
 """The image sets of an evaluation, with the episodes that every model and method shares."""
 
+import contextlib
 import dataclasses
+import itertools
 import json
 import os
 from pathlib import Path
+
+import numpy as np
 
 from lamr_jax.config import EvalConfig
 from lamr_jax.data import catalog
@@ -13,6 +17,8 @@ from lamr_jax.errors import InputError
 from lamr_jax.evaluation.results import Protocol
 from lamr_jax.evaluation.text import digest, slug
 from lamr_jax.files import write_text
+
+USUAL_SHOTS = 5
 
 
 @dataclasses.dataclass(frozen=True)
@@ -53,6 +59,26 @@ def draw_target(name: str, labelled: LabelledSet, config: EvalConfig, count: int
         raise InputError("An evaluation needs at least one number of shots.")
     protocol = Protocol(way, queries, seed, config.half, config.variable)
     return Target(name, labelled, labelled.fingerprint(), protocol, episodes)
+
+
+def largest_task(
+    labelled: LabelledSet, config: EvalConfig, way: int | None, shots: tuple[int, ...] | None, queries: int | None
+) -> EvalConfig:
+    """`config` with the given numbers, and in place of each None the usual one, or the most that the set allows."""
+    smallest = int(np.bincount(labelled.labels).min())
+    most_shots = max(1, min(USUAL_SHOTS, smallest // 2))
+    shot_choices = [shots] if shots else [(shot,) for shot in range(most_shots, 0, -1)]
+    query_choices = [queries] if queries else range(config.queries, 0, -1)
+    *larger, least = (
+        dataclasses.replace(config, way=way or min(config.way, len(labelled.classes)), shots=shots, queries=queries)
+        for shots, queries in itertools.product(shot_choices, query_choices)
+    )
+    # Only a draw can tell, since groups must stay whole. If none fits, the least gives its message when it is drawn.
+    for candidate in larger:
+        with contextlib.suppress(InputError):
+            draw_target(labelled.name, labelled, candidate, candidate.episodes)
+            return candidate
+    return least
 
 
 def write_episodes(workdir: Path, target: Target) -> None:
