@@ -53,8 +53,10 @@ class ZipMember(Record):
 def list_members(archive: Path) -> list[ZipMember]:
     """Every entry of a zip. The name of a folder ends in a slash."""
     try:
-        with zipfile.ZipFile(archive) as opened:
+        with zipfile.ZipFile(archive, metadata_encoding="utf-8") as opened:  # macOS writes UTF-8 without saying so
             entries = opened.infolist()
+    except UnicodeDecodeError as error:
+        raise InputError(f"The file names in {archive} are not UTF-8. Unpack it and give the folder.") from error
     except (zipfile.BadZipFile, OSError, ValueError, NotImplementedError) as error:
         raise InputError(f"Cannot open {archive} as a zip ({error}). Is it a web page or half a download?") from error
     if any(entry.flag_bits & _ENCRYPTED for entry in entries):

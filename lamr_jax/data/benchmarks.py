@@ -9,9 +9,10 @@ from lamr_jax.data.sets import LabelledSet
 from lamr_jax.data.tables import read_table, read_text
 from lamr_jax.errors import InputError, unknown
 
+_CALTECH_CLUTTER = "257.clutter"
 _CHESTX_FINDINGS = ("Atelectasis", "Cardiomegaly", "Effusion", "Infiltration", "Mass", "Nodule", "Pneumothorax")
+_CUB_FIRST_CLASS = "001.Black_footed_Albatross"
 _ISIC_DIAGNOSES = ("mel", "nv", "bcc", "akiec", "bkl", "df", "vasc")
-_MINI_IMAGENET_PARTS = ("train", "val", "test")
 
 # The classes of a part, as a slice of all the classes in their official order.
 CUB_PARTS = {"": slice(None), "base": slice(0, None, 2), "novel": slice(3, None, 4), "val": slice(1, None, 4)}
@@ -29,7 +30,7 @@ class Benchmark:
 
 def part_classes(classes: Sequence[str], parts: dict[str, slice], part: str) -> Sequence[str]:
     if part not in parts:
-        raise unknown("part", part, (name or "none at all" for name in parts))
+        raise unknown("part", part, filter(None, parts))
     return classes[parts[part]]
 
 
@@ -74,8 +75,10 @@ def _listed_images(tree: Tree, table: File, labels: dict[str, str]) -> LabelledS
 
 
 def _read_mini_imagenet(tree: Tree, part: str) -> LabelledSet | None:
-    if not part and (_find_folder(tree, "train") or _find_file(tree, "train.csv")):
-        raise InputError(f"Name a part of mini_imagenet, as in mini_imagenet/train: {', '.join(_MINI_IMAGENET_PARTS)}.")
+    if not part:
+        if _find_folder(tree, "train") or _find_file(tree, "train.csv"):
+            raise InputError("Name a part: mini_imagenet/train, mini_imagenet/val or mini_imagenet/test.")
+        return None
     if folder := _find_folder(tree, part):
         return class_folders(folder, tree.location)
     if table := _find_file(tree, f"{part}.csv"):
@@ -85,7 +88,7 @@ def _read_mini_imagenet(tree: Tree, part: str) -> LabelledSet | None:
 
 
 def _read_cub(tree: Tree, part: str) -> LabelledSet | None:
-    folder = _find_folder(tree, "images")
+    folder = tree if _CUB_FIRST_CLASS in tree.folders else _find_folder(tree, "images")
     if not folder:
         return None
     labelled = class_folders(folder, tree.location)
@@ -109,12 +112,12 @@ def _read_cifar100(tree: Tree, part: str) -> LabelledSet | None:
 
 
 def _read_caltech256(tree: Tree, part: str) -> LabelledSet | None:
-    if part:
+    folder = tree if _CALTECH_CLUTTER in tree.folders else _find_folder(tree, "256_ObjectCategories")
+    if part or not folder:
         return None
-    labelled = class_folders(_find_folder(tree, "256_ObjectCategories") or tree, tree.location)
-    # The download also has a stray folder inside 056.dog, and some mirrors a second copy inside the first.
-    classes = [name for name in labelled.classes if name != "257.clutter" and "/" not in name]
-    return labelled.keep_classes(classes) if classes else labelled
+    labelled = class_folders(folder, tree.location)
+    # Some mirrors hold a second copy inside the first.
+    return labelled.keep_classes(name for name in labelled.classes if name != _CALTECH_CLUTTER and "/" not in name)
 
 
 def _read_isic(tree: Tree, part: str) -> LabelledSet | None:
@@ -149,7 +152,7 @@ def _require_table(tree: Tree, name: str, image_folder: str) -> None:
 
 BENCHMARKS = {
     "mini_imagenet": Benchmark(
-        "ImageNet from https://image-net.org, take the classes of Ravi and Larochelle's split",
+        "Ravi and Larochelle's classes of ImageNet (https://image-net.org)",
         "{train,val,test}/<class>/, or images/ with {train,val,test}.csv",
         _read_mini_imagenet,
     ),

@@ -9,7 +9,7 @@ import numpy as np
 
 from lamr_jax.data import tfds
 from lamr_jax.data.benchmarks import BENCHMARKS
-from lamr_jax.data.folders import Tree, class_folders, find_archive, read_tree
+from lamr_jax.data.folders import Tree, find_archive, read_tree
 from lamr_jax.data.label_files import is_label_file
 from lamr_jax.data.sets import LabelledSet
 from lamr_jax.data.support import open_path
@@ -25,43 +25,59 @@ def open_set(name: str, data_root: str | os.PathLike[str]) -> LabelledSet:
     benchmark set as its official download unpacks; "digits/base" or "digits/novel"; or "tfds:NAME".
     """
     root = Path(data_root).expanduser()
-    require_sets([name], root)
+    if not _is_present(name, root):
+        raise InputError(f"The set {name} is missing from {root.absolute()}. {_advice(name, root)}")
     if name.startswith(tfds.PREFIX):
         return tfds.open_tfds(name, root)
     head, _, part = name.partition("/")
-    if head in BENCHMARKS:
-        tree = _benchmark_tree(head, root)
-        labelled = BENCHMARKS[head].read(tree, part)
-        if labelled is None:
-            labelled = class_folders(tree.descend(part) if part else tree, name)
-        return dataclasses.replace(labelled, name=name)
+    if head in BENCHMARKS and (official := BENCHMARKS[head].read(_benchmark_tree(head, root), part)):
+        return dataclasses.replace(official, name=name)
     path = _locate(name, root)
-    return open_path(path, name) if path else _digits(name)
+    return _digits(name) if path is None and name in _DIGITS else open_path(path or root / name, name)
 
 
 def require_sets(names: Iterable[str], data_root: str | os.PathLike[str]) -> None:
     """Raises one error that lists every missing set, with where to get it and where to put it."""
     root = Path(data_root).expanduser()
-    missing = [f"  {name}: {advice}" for name in dict.fromkeys(names) if (advice := _advice_if_missing(name, root))]
-    if missing:
-        heading = f"{len(missing)} image set(s) missing from {root.absolute()} (set by --config.data_root):"
-        raise InputError("\n".join([heading, *missing]))
+    problems = [f"  {name}: {problem}" for name in dict.fromkeys(names) if (problem := _problem(name, root))]
+    if problems:
+        heading = f"{len(problems)} image set(s) missing from {root.absolute()} (set by --config.data_root):"
+        raise InputError("\n".join([heading, *problems]))
 
 
-def _advice_if_missing(name: str, root: Path) -> str | None:
+def _problem(name: str, root: Path) -> str | None:
+    if not _is_present(name, root):
+        return _advice(name, root)
+    # Only a look inside shows whether a download is whole, or a zip has the folder. Plain folders may be huge.
+    benchmark = BENCHMARKS.get(name.partition("/")[0])
+    path = _locate(name, root)
+    if benchmark or (path and find_archive(path) not in (None, path)):
+        try:
+            open_set(name, root)
+        except InputError as error:
+            return f"{error} It comes from: {benchmark.source}" if benchmark else str(error)
+    return None
+
+
+def _is_present(name: str, root: Path) -> bool:
     if name.startswith(tfds.PREFIX):
-        return tfds.advice_if_missing(name, root)
-    head, _, part = name.partition("/")
+        return tfds.obstacle(name, root) is None
+    head = name.partition("/")[0]
+    if head in BENCHMARKS:
+        return any(_locate(folder, root) for folder in (head, *BENCHMARKS[head].unpacks_as))
+    return name in _DIGITS or _locate(name, root) is not None
+
+
+def _advice(name: str, root: Path) -> str | None:
+    if name.startswith(tfds.PREFIX):
+        return tfds.obstacle(name, root)
+    head = name.partition("/")[0]
     if head not in BENCHMARKS:
-        if name in _DIGITS or _locate(name, root):
-            return None
         present = sorted({path.name.removesuffix(".zip") for path in root.glob("[!.]*") if _is_tree(path)})
         choices = ", ".join([*present[:30], "digits/base", "digits/novel", "tfds:NAME"])
-        return f"put its class folders in {root / name}, or a zip of them beside it. Or choose from: {choices}."
+        return f"Put its class folders in {root / name}, or a zip of them in its place. Or choose from: {choices}."
     benchmark = BENCHMARKS[head]
-    if _benchmark_paths(head, root):
-        return None
-    advice = f"get {benchmark.source} and unpack it in {root / head}, to give {benchmark.tree}."
+    advice = f"Get {benchmark.source} and unpack it in {root / head}, to give {benchmark.tree}."
     if benchmark.in_tfds:
         advice += f" Or name it {tfds.PREFIX}{name} to have it downloaded."
     if head == "caltech256" and _locate("caltech101", root):
@@ -84,18 +100,11 @@ def _locate(name: str, root: Path) -> Path | None:
     return None
 
 
-def _benchmark_paths(head: str, root: Path) -> list[Path]:
-    """The folder or zip of a benchmark set's name, or else what its download leaves when unpacked in the root."""
-    path = _locate(head, root)
-    return [path] if path else [path for name in BENCHMARKS[head].unpacks_as if (path := _locate(name, root))]
-
-
 def _benchmark_tree(head: str, root: Path) -> Tree:
-    trees = [read_tree(path) for path in _benchmark_paths(head, root)]
-    if _locate(head, root):
-        return trees[0]
-    # Seen from the root, so that the layout's own top folder is part of each name.
-    tops = {Path(tree.location).name.removesuffix(".zip"): tree for tree in trees}
+    """The folder or zip of a benchmark set's name, or else what its download leaves when unpacked in the root."""
+    if path := _locate(head, root):
+        return read_tree(path, unwrap=False)
+    tops = {top: read_tree(path, unwrap=False) for top in BENCHMARKS[head].unpacks_as if (path := _locate(top, root))}
     files = {f"{top}/{name}": file for top, tree in tops.items() for name, file in tree.files.items()}
     folders = [*tops, *(f"{top}/{name}" for top, tree in tops.items() for name in tree.folders)]
     return Tree(str(root), files, folders)

@@ -33,7 +33,7 @@ def keep_split_classes(labelled: LabelledSet, split_file: str | os.PathLike[str]
 
 
 def _spellings(name: str) -> list[str]:
-    """What a listed class's folder may be called, best first. Some files list "NUMBER.name", and a name may have "/"."""
+    """What a listed class's folder may be called, best first. Files list names, numbers or "NUMBER.name"."""
     number, _, rest = name.partition(".")
     names = [name, rest] if number.isdecimal() and rest else [name]
     names += [spelling.replace("/", "_") for spelling in names]

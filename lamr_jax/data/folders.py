@@ -52,10 +52,13 @@ def find_archive(path: Path) -> Path | None:
     return next((part for part in (path, *path.parents) if part.suffix.lower() == ".zip" and part.is_file()), None)
 
 
-def read_tree(path: Path) -> Tree:
-    """Lists a folder, a zip, or a folder in a zip."""
+def read_tree(path: Path, *, unwrap: bool = True) -> Tree:
+    """Lists a folder, a zip, or a folder in a zip. With `unwrap`, a folder round all of a zip's images is skipped."""
     if archive := find_archive(path):
-        return _read_zip(archive, path.relative_to(archive).as_posix())
+        tree, folder = _read_zip(archive), path.relative_to(archive).as_posix()
+        if unwrap and folder not in tree.folders:
+            tree = _unwrapped(tree)
+        return tree if folder == "." else tree.descend(folder)
     if not path.exists():
         raise InputError(f"{path} does not exist.")
     if not path.is_dir():
@@ -144,16 +147,15 @@ def _walk(folder: str, prefix: str, above: tuple[Path, ...]) -> Iterator[tuple[s
                 yield from _walk(entry.path, f"{prefix}{entry.name}/", (*above, target))
 
 
-def _read_zip(archive: Path, folder: str) -> Tree:
+def _read_zip(archive: Path) -> Tree:
     members = {member.name.removeprefix("./").lstrip("/"): member for member in list_members(archive.absolute())}
     visible = sorted(name for name in members if not any(map(_is_hidden, name.split("/"))))
     files: dict[str, File] = {name: members[name] for name in visible if name and not name.endswith("/")}
-    tree = Tree(str(archive), files, sorted(_with_ancestors(set(map(_parent, visible)))))
-    if folder in tree.folders:
-        return tree.under(folder)
-    # Zipping a folder wraps everything in it. A lone folder with no folder of images inside is a class instead.
+    return Tree(str(archive), files, sorted(_with_ancestors(set(map(_parent, visible)))))
+
+
+def _unwrapped(tree: Tree) -> Tree:
     parents = set(map(_parent, tree.images()))
     tops = {parent.partition("/")[0] for parent in parents}
-    if len(tops) == 1 and parents != tops:
-        tree = tree.under(tops.pop())
-    return tree if folder == "." else tree.descend(folder)
+    # A lone folder with no folder of images inside it is a class, not a wrapping.
+    return tree.under(tops.pop()) if len(tops) == 1 and parents != tops else tree

@@ -1,5 +1,6 @@
 """Label files: a table of image paths, their labels, and optionally their groups."""
 
+import unicodedata
 from pathlib import Path
 
 from lamr_jax.data.sets import LabelledSet
@@ -25,12 +26,13 @@ def read_label_file(path: Path, name: str) -> LabelledSet:
             if not cell and column != "group":
                 raise InputError(f"{path}, line {line}: the {column} is empty.")
         relative = row["path"].replace("\\", "/")
-        if not (folder / relative).is_file():
+        image = _find(folder, relative)
+        if image is None:
             raise InputError(f"{path}, line {line}: there is no file {row['path']!r} (looked from {folder}).")
-        images.append(str(folder / relative))
+        images.append(str(image))
         names.append(relative)
-        labels.append(row["label"])
-        groups.append(row.get("group", ""))
+        labels.append(_canonical(row["label"]))
+        groups.append(_canonical(row.get("group", "")))
     if not images:
         raise InputError(f"{path} lists no images below its header.")
     # An image with no group is a group of its own.
@@ -39,3 +41,14 @@ def read_label_file(path: Path, name: str) -> LabelledSet:
     # A repeated row would let one picture be both support and query.
     first_rows = {(images[row], labels[row]): row for row in reversed(range(len(images)))}
     return labelled.subset(sorted(first_rows.values()))
+
+
+def _find(folder: Path, relative: str) -> Path | None:
+    """The file, whichever way its accents are encoded: macOS stores them apart from their letters."""
+    spellings = (relative, unicodedata.normalize("NFC", relative), unicodedata.normalize("NFD", relative))
+    return next((path for spelling in spellings if (path := folder / spelling).is_file()), None)
+
+
+def _canonical(text: str) -> str:
+    """One spelling for texts that look the same in a spreadsheet, so that they do not become two classes."""
+    return " ".join(unicodedata.normalize("NFC", text).split())

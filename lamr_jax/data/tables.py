@@ -29,23 +29,26 @@ def read_table(
     The header is the first line that has all the `columns`, in any order and letter case, so titles may stand above it.
     """
     lines = io.StringIO(read_text(file), newline="").readlines()
+    line = 1  # where the row being read begins
     try:
         start, delimiter, header = _find_header(file, lines, columns)
         positions = {column: header.index(column) for column in (*columns, *optional) if column in header}
         if repeated := [column for column in positions if header.count(column) > 1]:
             raise InputError(f"{file} has two columns named {repeated[0]!r}. Remove one.")
-        rows = csv.reader(lines[start + 1 :], delimiter=delimiter, skipinitialspace=True)
+        # Strict, or a quote left open would swallow the rows below it in silence.
+        rows = csv.reader(lines[start + 1 :], delimiter=delimiter, skipinitialspace=True, strict=True)
+        line = start + 2
         for row in rows:
-            line, cells = start + 1 + rows.line_num, [cell.strip() for cell in row]
+            cells = [cell.strip() for cell in row] + [""] * (len(header) - len(row))
             if any(cells[len(header) :]):
                 raise InputError(
                     f"{file}, line {line}: more cells than the header has. Put quotes round a name with {delimiter!r}."
                 )
-            cells += [""] * (len(header) - len(cells))
             if any(cells):
                 yield line, {column: cells[position] for column, position in positions.items()}
+            line = start + 2 + rows.line_num
     except csv.Error as error:
-        raise InputError(f"{file} is not a CSV file: {error}.") from error
+        raise InputError(f"{file}, line {line}: not valid CSV ({error}). Check the quotes.") from error
 
 
 def _find_header(file: File, lines: list[str], columns: Sequence[str]) -> tuple[int, str, list[str]]:

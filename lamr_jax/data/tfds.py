@@ -83,8 +83,8 @@ def open_tfds(name: str, data_root: Path) -> LabelledSet:
     return labelled.keep_classes(part_classes(classes, request.parts, request.part)) if request.parts else labelled
 
 
-def advice_if_missing(name: str, data_root: Path) -> str | None:
-    """What to do about a set that is neither prepared nor possible to prepare."""
+def obstacle(name: str, data_root: Path) -> str | None:
+    """Why a set is neither prepared nor possible to prepare, and what to do about it."""
     request = _parse(name)
     if _prepared(request, data_root):
         return None
@@ -151,14 +151,15 @@ def _records(folder: str, split: str) -> Any:
     import tensorflow_datasets as tfds
 
     builder = tfds.builder_from_directory(folder)
-    return builder.as_data_source(split, deserialize_method="raw_bytes", file_format="array_record")
+    raw = tfds.decode.DeserializeMethod.RAW_BYTES
+    return builder.as_data_source(split, deserialize_method=raw, file_format="array_record")
 
 
 def _features(record: bytes) -> Any:
     """An example's features with the image still encoded, so that it is decoded as any other file is."""
-    from tensorflow_datasets.proto import tf_example_pb2
+    from tensorflow_datasets.proto import tf_example_generated_pb2
 
-    return tf_example_pb2.Example.FromString(record).features.feature
+    return tf_example_generated_pb2.Example.FromString(record).features.feature
 
 
 def _file_name(example: Any) -> str | None:
