@@ -3,11 +3,15 @@
 import copy
 import dataclasses
 import functools
+import importlib
+import pkgutil
+import runpy
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, TypeVar
 
-from lamr_jax.errors import unknown
+from lamr_jax.errors import InputError, unknown
 
 T = TypeVar("T")
 
@@ -31,6 +35,7 @@ class EpisodeConfig:
     queries: int = 16
     cross_domain: bool = True  # False: support and queries come from one domain
     held_out: float = 0.1  # the share of each class that decides when to stop; 0: never stop early
+    cap: int = 40_000  # the most steps of a run that stops early; it replaces `epochs`
     check_every: int = 500
     patience: int = 10  # checks without a new best
 
@@ -45,7 +50,7 @@ class PretrainConfig:
     splits: int = 1  # above 1, the classes are divided into this many domains (section 4.3)
     splitting: str = "random"  # or "clustering"
     epochs: int = 140
-    steps: int = -1  # replaces `epochs` unless negative; 0 leaves the model untrained
+    steps: int = -1  # replaces `epochs` and `episodes.cap` unless negative; 0 leaves the model untrained
     batch_size: int = 256  # over all devices
     learning_rate: float = 0.1
     pretrained_rate: float = 0.001  # a factor on the rate of a backbone that starts from trained weights
@@ -109,6 +114,24 @@ class Config:
     save_seconds: float = 300.0  # between checkpoints
 
 
+def shipped_configs() -> list[str]:
+    return [module.name for module in pkgutil.iter_modules(importlib.import_module("lamr_jax.configs").__path__)]
+
+
+def load_config(source: str) -> Config:
+    """A shipped config by name, such as "quickstart", or that of a Python file that defines `get_config()`."""
+    if source in shipped_configs():
+        names = vars(importlib.import_module(f"lamr_jax.configs.{source}"))
+    elif source.endswith(".py") and Path(source).expanduser().is_file():
+        names = runpy.run_path(str(Path(source).expanduser()))
+    else:
+        raise unknown("config", source, [*shipped_configs(), "or the path of a Python file"])
+    config = names.get("get_config", lambda: None)()
+    if not isinstance(config, Config):
+        raise InputError(f"{source} must define get_config(), which returns a lamr_jax.config.Config.")
+    return config
+
+
 def setting_names(settings: Any) -> list[str]:
     """The dotted name of every setting in a dataclass."""
     names = []
@@ -122,7 +145,8 @@ def setting(settings: Any, name: str) -> Any:
     names = setting_names(settings)
     if name not in names:
         section = name.rpartition(".")[0]
-        raise unknown("setting", name, [other for other in names if other.rpartition(".")[0] == section] or names)
+        near = [other for other in names if other.startswith(section)]
+        raise unknown("setting", name, near or names)
     return functools.reduce(getattr, name.split("."), settings)
 
 

@@ -1,0 +1,16 @@
+"""Our best on the BSCD-FSL targets: `auto` and `auto++` on DINOv2-small, against logistic regression. No training."""
+
+from lamr_jax.configs import bscd
+
+from lamr_jax.config import Config, changed
+
+
+def get_config() -> Config:
+    return changed(
+        bscd.get_config(),
+        {
+            "name": "bscd_best",
+            "checkpoint": "facebook/dinov2-small",
+            "eval.methods": ("logistic", "auto", "auto++"),
+        },
+    )

@@ -1,0 +1,10 @@
+"""The multi-source half of LAMR's Table 5: all eight combinations of the three adaptation losses."""
+
+from lamr_jax.configs import bscd
+
+from lamr_jax.config import Config, changed
+
+
+def get_config() -> Config:
+    methods = ("nnc", "pid", "cfd", "pc", "pid+pc", "cfd+pc", "pid+cfd", "lamr")
+    return changed(bscd.get_config(), {"name": "table5", "eval.methods": methods, "eval.paper": "lamr-table5"})

@@ -1,0 +1,71 @@
+"""Runs the experiment that a config describes: check, train or resume, evaluate."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+from lamr_jax import duration, precision, workfolder
+from lamr_jax.config import Config
+from lamr_jax.data.catalog import open_set, require_sets
+from lamr_jax.evaluation.benchmark import Entry, check_evaluation, evaluate_models
+from lamr_jax.evaluation.results import Result
+from lamr_jax.models.checkpoint import has_model, load_model
+from lamr_jax.models.loading import load
+from lamr_jax.training import hosts
+from lamr_jax.training.library import Library
+from lamr_jax.training.recipes import in_order
+from lamr_jax.variants import Job, plan_jobs
+
+
+def run_experiment(config: Config, workdir: str | os.PathLike[str], train_only: bool = False) -> list[Result]:
+    """Whatever can be refused is refused before any training. With no targets, it only trains."""
+    workdir, jobs = Path(workdir).expanduser(), plan_jobs(config)
+    evaluates = bool(config.eval.targets) and not train_only
+    recipes = {job.variant.name: job.recipe for job in jobs if job.recipe}
+    sources = list(dict.fromkeys(name for recipe in recipes.values() for name in recipe.sources))
+    require_sets([*sources, *(config.eval.targets if evaluates else ())], config.data_root)
+    if evaluates:
+        check_evaluation(config.eval, config.data_root, config.eval.methods)
+    checkpoint = load(config.checkpoint) if len(recipes) < len(jobs) else None
+    sets = {name: open_set(name, config.data_root) for name in sources}
+    for recipe in in_order(list(recipes.values())):
+        recipe.check(sets)
+
+    root = Path(config.models_dir).expanduser() if config.models_dir else workdir / "models"
+    cache = Path(config.cache_dir).expanduser() if config.cache_dir else root / "decoded"
+    library = Library(root, sets, cache, int(config.memory_gb * 2**30), config.save_seconds)
+    runs = {name: library.folder(recipe) for name, recipe in recipes.items()}
+    main = next((job.variant.name for job in jobs if job.recipe and not job.variant.changes), None)
+    with hosts.first_decides():
+        if hosts.is_first():
+            described = {name: library.describe(recipe) for name, recipe in recipes.items()}
+            if main:
+                workfolder.check_model(workdir, described[main])
+            workfolder.claim(workdir, config)
+            workfolder.list_models(workdir, runs, described)
+    if precision.on_cpu():
+        missing = [recipe for recipe in in_order(list(recipes.values())) if not has_model(library.folder(recipe))]
+        if advice := duration.advice(config, missing, sets, jobs if evaluates else [], checkpoint):
+            hosts.say(advice)
+
+    def finished(chosen: list[Job]) -> None:
+        library.provide([job.recipe for job in chosen if job.recipe])
+        if hosts.is_first() and main and any(job.variant.name == main for job in chosen):
+            workfolder.publish_model(workdir, runs[main])
+
+    def entries() -> Iterator[Entry]:
+        """One model at a time, so that results come early and memory holds only that model."""
+        for job in jobs:
+            name = job.variant.name
+            finished([job])
+            if checkpoint is not None and job.recipe is None:
+                reduced = workfolder.recipe_of(Path(config.checkpoint).expanduser()).get("reduced", False)
+                yield Entry(name, checkpoint, job.methods, facts={**job.facts(), "reduced": reduced})
+            else:
+                yield Entry(name, load_model(runs[name]), job.methods, runs[name], job.facts())
+
+    if evaluates:
+        return evaluate_models(workdir, config.eval, config.data_root, entries())
+    finished(jobs)
+    hosts.say(f"The trained models are listed in {workdir / workfolder.MODELS}.")
+    return []

@@ -1,0 +1,82 @@
+"""The files that an experiment keeps at the top of its work folder."""
+
+import dataclasses
+import json
+import shutil
+from pathlib import Path
+from typing import Any
+
+import filelock
+from flax import traverse_util
+
+from lamr_jax.config import Config
+from lamr_jax.errors import InputError
+from lamr_jax.evaluation import store
+from lamr_jax.files import atomic_path, write_text
+from lamr_jax.training import hosts
+from lamr_jax.training.library import RECIPE
+
+CONFIG, MODELS = "config.json", "models.json"
+
+
+def claim(workdir: Path, config: Config) -> None:
+    """Writes the resolved config, unless the folder holds files of those names that no experiment wrote."""
+    for name in (CONFIG, MODELS):
+        if (workdir / name).exists() and "pretrain" not in _read(workdir / CONFIG):
+            raise InputError(f"{workdir / name} exists and no experiment wrote it; choose another --workdir.")
+    store.claim(workdir)
+    write_text(workdir / CONFIG, json.dumps(dataclasses.asdict(config), indent=2))
+
+
+def check_model(workdir: Path, recipe: dict[str, Any]) -> None:
+    """Refuses a folder whose `model/` is not the one that `recipe` describes."""
+    if (workdir / "model").exists() and (held := recipe_of(workdir)) != recipe:
+        reason = _differences(held, recipe) if held else "no experiment trained it"
+        raise InputError(
+            f"{workdir} holds another model ({reason}). Choose another --workdir, "
+            f"or evaluate that model with --config.checkpoint={workdir}."
+        )
+
+
+def list_models(workdir: Path, runs: dict[str, Path], recipes: dict[str, dict[str, Any]]) -> None:
+    """Records each variant's training folder, and says so where an earlier run had another."""
+    with filelock.FileLock(workdir / store.JOURNAL / "models.lock"):
+        listed = _read(workdir / MODELS)
+        for name, recipe in recipes.items():
+            earlier = _read(workdir / listed[name] / RECIPE) if name in listed else {}
+            if earlier and earlier != recipe:
+                hosts.say(f"The earlier {name} in {workdir} is not reused ({_differences(earlier, recipe)}).")
+            run, here = runs[name].absolute(), workdir.absolute()
+            listed[name] = str(run.relative_to(here) if run.is_relative_to(here) else run)
+        write_text(workdir / MODELS, json.dumps(listed, indent=2))
+
+
+def publish_model(workdir: Path, run: Path) -> None:
+    """Copies the experiment's main model to where `lamr_jax.load(workdir)` finds it."""
+    with filelock.FileLock(workdir / store.JOURNAL / "models.lock"):
+        if not (workdir / "model").exists():
+            with atomic_path(workdir / "model") as draft:
+                shutil.copytree(run / "model", draft)
+                shutil.copy(run / RECIPE, draft)
+
+
+def recipe_of(run: Path) -> dict[str, Any]:
+    """What the model in a work folder or a training folder was made from; empty for any other model."""
+    return _read(run / "model" / RECIPE) or _read(run / RECIPE)
+
+
+def _differences(earlier: dict[str, Any], later: dict[str, Any]) -> str:
+    before, after = (traverse_util.flatten_dict(recipe, sep=".") for recipe in (earlier, later))
+    names = [name for name in {**after, **before} if before.get(name) != after.get(name)]
+    settings = [name for name in names if name.startswith(("model.", "pretrain."))]
+    if settings:
+        return "; ".join(f"{name} was {before.get(name)} and is {after.get(name)}" for name in settings[:4])
+    return f"changed since: {', '.join(names)}"
+
+
+def _read(path: Path) -> dict[str, Any]:
+    try:
+        stored = json.loads(path.read_bytes())
+    except (OSError, ValueError):
+        return {}
+    return stored if isinstance(stored, dict) else {}
