@@ -5,8 +5,6 @@ import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from tqdm import tqdm
-
 from lamr_jax.adaptation.classifier import Classifier, Prediction
 from lamr_jax.adaptation.registry import get_method
 from lamr_jax.adaptation.storage import check_output, load_classifier
@@ -104,8 +102,8 @@ def evaluate(
 
 
 def tell(message: str) -> None:
-    """A line on standard error that keeps clear of any progress bar."""
-    tqdm.write(f"lamr: {message}", file=sys.stderr)
+    _clear_progress_bar()
+    print(f"lamr: {message}", file=sys.stderr)
 
 
 class _Failures:
@@ -152,4 +150,12 @@ def _checked_settings(settings: Sequence[str], methods: Sequence[str]) -> dict[s
 
 
 def _print_row(*cells: object) -> None:
+    if sys.stdout.isatty():
+        _clear_progress_bar()
     print(csv_text([cells]), end="", flush=True)
+
+
+def _clear_progress_bar() -> None:
+    """Not `tqdm.write`, which would draw a bar that is still waiting to appear."""
+    if sys.stderr.isatty():
+        print("\r\x1b[K", end="", file=sys.stderr, flush=True)

@@ -16,14 +16,23 @@ class Confusion(NamedTuple):
     left_out: int  # classes that are not shown
 
 
-def confusion_matrix(result: Result) -> Confusion:
-    """Of a set with many classes, keeps those of the pairs that are confused most."""
+def most_confused(result: Result) -> list[str]:
+    """The classes to show, in the set's order: all of a small set, or else those of the most confused pairs."""
+    shares = _shares(result)
+    classes = list(dict.fromkeys(true for true, _ in shares))
+    errors = sorted((pair for pair in shares if pair[0] != pair[1]), key=shares.__getitem__, reverse=True)
+    shown = list(dict.fromkeys([*(name for pair in errors for name in pair), *classes]))[:MOST_CLASSES]
+    return [name for name in classes if name in shown]
+
+
+def confusion_matrix(result: Result, classes: list[str]) -> Confusion:
+    shares = _shares(result)
+    percent = np.array([[shares.get((true, predicted), 0.0) for predicted in classes] for true in classes])
+    return Confusion(classes, percent, len({true for true, _ in shares}.difference(classes)))
+
+
+def _shares(result: Result) -> dict[tuple[str, str], float]:
     queries: Counter[str] = Counter()
     for true, _, count in result.confusions:
         queries[true] += count
-    share = {(true, predicted): 100 * count / queries[true] for true, predicted, count in result.confusions}
-    errors = sorted((pair for pair in share if pair[0] != pair[1]), key=share.__getitem__, reverse=True)
-    shown = set(list(dict.fromkeys([*(name for pair in errors for name in pair), *queries]))[:MOST_CLASSES])
-    classes = [name for name in queries if name in shown]
-    percent = np.array([[share.get((true, predicted), 0.0) for predicted in classes] for true in classes])
-    return Confusion(classes, percent, len(queries) - len(classes))
+    return {(true, predicted): 100 * count / queries[true] for true, predicted, count in result.confusions}

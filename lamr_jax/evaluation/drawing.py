@@ -9,8 +9,10 @@ from collections.abc import Callable
 from typing import ParamSpec
 
 import matplotlib
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.rcsetup import cycler
 
 OURS, QUOTED, INK = "#2b6cb0", "#c3cad4", "#1f2933"
 COLOURS = (OURS, "#dd6b20", "#2f9e6e", "#c53060", "#805ad5", "#b7950b", "#0fa3b1", "#7b8794")
@@ -22,7 +24,7 @@ _STYLE: dict = {
     "svg.hashsalt": "lamr",
     "font.size": 9,
     "axes.titlesize": 10,
-    "axes.prop_cycle": matplotlib.cycler(linestyle=["-", "--", ":"]) * matplotlib.cycler(color=COLOURS),
+    "axes.prop_cycle": cycler(linestyle=["-", "--", ":"]) * cycler(color=COLOURS),
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.edgecolor": "#9aa5b1",
@@ -63,11 +65,11 @@ def panels(
 
 def add_legend(figure: Figure, columns: int = 4) -> None:
     """One legend below all panels."""
-    entries = {}
+    entries: dict[str, Artist] = {}
     for axes in figure.axes:
         handles, labels = axes.get_legend_handles_labels()
         entries |= dict(zip(labels, handles, strict=True))
-    figure.legend(entries.values(), entries, loc="outside lower center", ncols=columns)
+    figure.legend(list(entries.values()), list(entries), loc="outside lower center", ncols=columns)
 
 
 def short(name: str, length: int = 34) -> str:

@@ -8,7 +8,7 @@ from lamr_jax.evaluation.tables import Table
 
 def as_text(table: Table) -> str:
     grid = [["", *table.columns]]
-    grid += [["  " * row.quoted + row.label, *(cell.text for cell in row.cells)] for row in table.rows]
+    grid += [["  " * row.indented + row.label, *(cell.text for cell in row.cells)] for row in table.rows]
     widths = [max(map(len, column)) for column in zip(*grid, strict=True)]
     lines = ["   ".join(map(str.ljust, line, widths)).rstrip() for line in grid]
     return "\n".join([table.title, *lines, *table.notes])

@@ -25,8 +25,8 @@ def preview(image: ImageLike, longer_side: int, intensity: IntensityRange | None
 
 def overlay(picture: Image.Image, activation: np.ndarray) -> Image.Image:
     """Colours the evidence for a class, from blue for little to red for the most. Evidence against is not shown."""
-    smooth = np.asarray(Image.fromarray(activation.astype(np.float32)).resize(picture.size, Image.Resampling.BICUBIC))
-    heat = np.nan_to_num(smooth).clip(0)
+    coarse = Image.fromarray(np.nan_to_num(activation).astype(np.float32))
+    heat = np.asarray(coarse.resize(picture.size, Image.Resampling.BILINEAR)).clip(0)
     heat /= heat.max() or 1
     colours = matplotlib.colormaps["turbo"](0.1 + 0.8 * heat, alpha=_OPACITY * np.sqrt(heat), bytes=True)
     return Image.alpha_composite(picture.convert("RGBA"), Image.fromarray(colours)).convert("RGB")

@@ -11,7 +11,7 @@ import jinja2
 import numpy as np
 
 from lamr_jax.evaluation import charts, feature_charts, formats, tables
-from lamr_jax.evaluation.confusions import confusion_matrix
+from lamr_jax.evaluation.confusions import Confusion, confusion_matrix, most_confused
 from lamr_jax.evaluation.drawing import short
 from lamr_jax.evaluation.inspection import BEFORE, Inspection, load_inspection
 from lamr_jax.evaluation.results import CONTROL, Result, System
@@ -46,7 +46,7 @@ def write_report(workdir: Path, results: Sequence[Result], paper: str) -> None:
         tables=tables.full_tables(results, paper),
         charts=[*_bars(results, labels, paper), *_sweeps(results)],
         training=list(_training(workdir, results)),
-        confusions=[(result, labels[result.system], confusion_matrix(result)) for result in _first_and_best(results)],
+        confusions=list(_confusions(results, labels)),
         weights=list(_head_weights(inspections)),
         inspections=[(result, found) for result, found in inspections if found.maps],
         before=BEFORE,
@@ -100,12 +100,13 @@ def _training(workdir: Path, results: Sequence[Result]) -> Iterator[Picture]:
         yield Picture("", charts.training_curves(curves), "Long curves are averaged over neighbouring steps.")
 
 
-def _first_and_best(results: Sequence[Result]) -> Iterator[Result]:
+def _confusions(results: Sequence[Result], labels: Mapping[System, str]) -> Iterator[tuple[Result, str, Confusion]]:
     """For each target at its fewest shots: the baseline, and the best row if that is another."""
     for runs in grouped(results, lambda result: result.target).values():
         level = tables.by_shot(runs)[0]
         best = max(level, key=lambda result: result.accuracy.mean)
-        yield from (level[0],) if best is level[0] else (level[0], best)
+        for result in (level[0],) if best is level[0] else (level[0], best):
+            yield result, labels[result.system], confusion_matrix(result, classes=most_confused(best))
 
 
 def _head_weights(inspections: Sequence[tuple[Result, Inspection]]) -> Iterator[Picture]:

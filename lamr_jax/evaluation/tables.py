@@ -24,6 +24,7 @@ class Row(NamedTuple):
     label: str
     cells: list[Cell]
     quoted: bool = False
+    indented: bool = False  # a quoted row that belongs to the row above it
 
 
 @dataclasses.dataclass(frozen=True)
@@ -98,19 +99,20 @@ def _accuracies(level: list[Result], labels: dict[System, str], paper: str, ever
     counterparts = {system: published.counterpart(paper, results[0]) for system, results in systems.items()}
     last_user = {quote: system for system, quote in counterparts.items()}
 
-    def quoted_rows(quote: published.Quote | None) -> list[Row]:
+    def quoted_rows(quote: published.Quote | None, indented: bool) -> list[Row]:
         figures = _with_mean([quote.beside(results[0]) for results in targets.values()]) if quote else []
         cells = [Cell(f"{figure}" if figure else "") for figure in figures]
-        return [Row(f"{quote.label} (quoted)", cells, quoted=True)] if quote and any(figures) else []
+        return [Row(f"{quote.label} (quoted)", cells, True, indented)] if quote and any(figures) else []
 
     rows = []
     for system, estimates in measured.items():
         leads = [bool(e and e.mean == top and len(systems) > 1) for e, top in zip(estimates, best, strict=True)]
         rows.append(Row(labels[system], [Cell(f"{e}" if e else "", s) for e, s in zip(estimates, leads, strict=True)]))
         if last_user[counterparts[system]] == system:
-            rows += quoted_rows(counterparts[system])
+            rows += quoted_rows(counterparts[system], indented=True)
     if every_quote or not any(counterparts.values()):
-        rows += [row for quote in published.quotes(paper) if quote not in last_user for row in quoted_rows(quote)]
+        others = [quote for quote in published.quotes(paper) if quote not in last_user]
+        rows += [row for quote in others for row in quoted_rows(quote, indented=False)]
 
     counts = sorted({len(result.accuracies) for result in level})
     episodes = f"{counts[0]:,}" + (f" to {counts[-1]:,}" if len(counts) > 1 else "")
