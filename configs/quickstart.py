@@ -6,7 +6,7 @@ from lamr_jax.config import Config, EvalConfig, ModelConfig, PretrainConfig
 def get_config() -> Config:
     return Config(
         name="quickstart",
-        model=ModelConfig(width=0.125, image_size=32),
-        pretrain=PretrainConfig(sources=("digits/base",), splits=2, steps=200, batch_size=32, min_area=0.7),
+        model=ModelConfig(width=0.25, image_size=16),
+        pretrain=PretrainConfig(sources=("digits/base",), steps=300, batch_size=32, learning_rate=0.003, min_area=0.7),
         eval=EvalConfig(targets=("digits/novel",), shots=(5,), episodes=40, settings=("lamr.min_area=0.7",)),
     )

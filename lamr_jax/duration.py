@@ -11,7 +11,6 @@ from lamr_jax.adaptation.method import Method
 from lamr_jax.config import Config
 from lamr_jax.data.sets import LabelledSet
 from lamr_jax.evaluation.benchmark import configured_methods
-from lamr_jax.models.backbone import Layer
 from lamr_jax.models.params import Architecture, Params, init_params, run_backbone, run_heads
 from lamr_jax.training.building import initial_architecture
 from lamr_jax.training.recipes import EPISODIC, JOINED, Recipe
@@ -82,7 +81,7 @@ def _forward_flops(architecture: Architecture) -> tuple[float, float]:
     params = init_params.eval_shape(architecture, jax.ShapeDtypeStruct((2,), np.uint32))
     side = architecture.backbone.image_size
     backbone = jax.jit(run_backbone).lower(params, jax.ShapeDtypeStruct((1, side, side, 3), np.float32))
-    last = Layer(*(jax.ShapeDtypeStruct(part.shape, part.dtype) for part in backbone.out_info[-1]))
+    last = jax.tree.map(lambda part: jax.ShapeDtypeStruct(part.shape, part.dtype), backbone.out_info[-1])
     backbone_cost, heads_cost = (
         program.cost_analysis() or {} for program in (backbone, jax.jit(run_heads).lower(params, last))
     )

@@ -1,12 +1,12 @@
 """The one training loop: steps, curves, early stopping and checkpoints."""
 
 import contextlib
-import math
 import time
 from pathlib import Path
 from typing import NamedTuple
 
 import jax
+import numpy as np
 
 from lamr_jax.errors import InputError
 from lamr_jax.models.params import Params, Tree
@@ -55,7 +55,8 @@ def train(trainer: Trainer, run: Path, save_seconds: float) -> tuple[Params, Tre
             metrics, values = trainer.advance(), {}
             bar.update()
             if trainer.done % log_every == 0 or trainer.done == steps:
-                values = _finite_values(metrics, trainer.done)
+                values = {name: float(value) for name, value in fetch(metrics).items()}
+                _require_finite(values, trainer.done)
                 bar.set_postfix(loss=f"{values['loss']:.3f}", refresh=False)
             if validate and best and (trainer.done % check_every == 0 or trainer.done == steps):
                 model, _ = trainer.weights()
@@ -68,12 +69,13 @@ def train(trainer: Trainer, run: Path, save_seconds: float) -> tuple[Params, Tre
 
             stop = due = False
             if trainer.done % agree_every == 0 or finished():
-                stop, due = hosts.from_each(terminated.is_set(), time.monotonic() - saved_at > save_seconds).any(0)
+                stop, due = hosts.from_each(terminated.is_set(), time.monotonic() - saved_at > save_seconds).max(0)
             if stop or due or finished():
-                _finite_values(metrics, trainer.done)  # a diverged state must not replace a sound checkpoint
+                state = trainer.state()
+                _require_finite(state, trainer.done)  # it must not replace a sound checkpoint
                 if curves:
                     curves.save()
-                checkpoints.save(trainer.done, {"state": trainer.state(), "best": best})
+                checkpoints.save(trainer.done, {"state": state, "best": best})
                 saved_at = time.monotonic()
             if stop:
                 raise hosts.Stopped(f"Saved step {trainer.done} of {steps}.")
@@ -83,8 +85,6 @@ def train(trainer: Trainer, run: Path, save_seconds: float) -> tuple[Params, Tre
     return best.model if best else model, extra
 
 
-def _finite_values(metrics: dict[str, jax.Array], step: int) -> dict[str, float]:
-    values = {name: float(value) for name, value in fetch(metrics).items()}
-    if not math.isfinite(values["loss"]):
-        raise InputError(f"The loss is {values['loss']} at step {step}. Lower --config.pretrain.learning_rate.")
-    return values
+def _require_finite(tree: Tree, step: int) -> None:
+    if not all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(tree)):
+        raise InputError(f"Training diverged by step {step}. Lower --config.pretrain.learning_rate.")

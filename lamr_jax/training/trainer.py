@@ -65,9 +65,8 @@ class Trainer:
 
     def weights(self) -> tuple[Params, Tree]:
         """The model and the objective's extra weights, on the host."""
-        return jax.device_get(
-            self.step.assemble(*fetch((self._state.trained, self._state.statistics)), self.step.fixed)
-        )
+        trained, statistics = fetch((self._state.trained, self._state.statistics))
+        return jax.device_get(self.step.assemble(trained, statistics, self.step.fixed))
 
     def argument_shapes(self) -> tuple[Tree, ...]:
         """What `parallel_step` takes, for `jax.export`."""
