@@ -91,14 +91,13 @@ def evaluate(
     config = largest_task(labelled, config, way, tuple(shots) if shots else None, queries)
 
     def models() -> Iterator[Entry]:  # loaded once the episodes and the output folder have passed their checks
+        params, run = load(backbone), Path(backbone).expanduser()
         task = f"{config.way}-way episodes with {', '.join(map(str, config.shots))} shot(s)"
         size = f"{len(labelled)} images of {len(labelled.classes)} classes"
         tell(f"{folder} has {size}: running {episodes} {task} and {config.queries} test image(s) a class.")
-        run = Path(backbone).expanduser()
-        yield Entry(backbone, load(backbone), methods, run if run.is_dir() else None)
+        yield Entry(backbone, params, methods, run if run.is_dir() else None)
 
     evaluate_sets(output, config, {source.name if source.is_dir() else source.stem: labelled}, models())
-    print(f"Wrote {output / 'results.csv'} and {output / 'report.html'}.")
 
 
 def tell(message: str) -> None:

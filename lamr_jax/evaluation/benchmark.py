@@ -9,11 +9,12 @@ from lamr_jax.adaptation.registry import get_method
 from lamr_jax.config import EvalConfig
 from lamr_jax.data.sets import LabelledSet
 from lamr_jax.errors import InputError
-from lamr_jax.evaluation import export, formats, hosts, inspection, published, report, store, tables
+from lamr_jax.evaluation import export, formats, inspection, published, report, store, tables
 from lamr_jax.evaluation.measure import Entry, measure
 from lamr_jax.evaluation.results import CONTROL, Result
 from lamr_jax.evaluation.settings import parse_settings
 from lamr_jax.evaluation.targets import USUAL_SHOTS, draw_target, open_sets, write_episodes
+from lamr_jax.training.hosts import is_first
 
 __all__ = ["Entry", "check_evaluation", "configured_methods", "evaluate_models", "evaluate_sets"]
 
@@ -49,7 +50,7 @@ def evaluate_sets(
     first writes, prints and returns results.
     """
     targets = [draw_target(name, labelled, config, config.episodes_for(name)) for name, labelled in sets.items()]
-    if hosts.is_writer():
+    if is_first():
         store.claim(workdir)
         for target in targets:
             write_episodes(workdir, target)
@@ -59,7 +60,7 @@ def evaluate_sets(
         for method in methods.values():
             method.check(entry.params)
         measured = [measure(workdir, entry, methods, target) for target in targets]
-        if hosts.is_writer():
+        if is_first():
             export.write_summary(workdir, store.load_results(workdir))
             for name in sorted(to_inspect.intersection(methods)) if entry.name != CONTROL else ():
                 to_inspect.remove(name)
@@ -67,7 +68,7 @@ def evaluate_sets(
                 for target, results in zip(targets, measured, strict=True):
                     result = min((r for r in results if r.method == name), key=lambda r: abs(r.shot - USUAL_SHOTS))
                     inspection.inspect(workdir, entry.params, target, result, settings, pictures=target is targets[-1])
-    return _publish(workdir, config) if hosts.is_writer() else []
+    return _publish(workdir, config) if is_first() else []
 
 
 def _publish(workdir: Path, config: EvalConfig) -> list[Result]:
@@ -78,4 +79,5 @@ def _publish(workdir: Path, config: EvalConfig) -> list[Result]:
     export.write_details(workdir, results, config.paper)
     print("\n" + formats.document(tables.summary_tables(results, config.paper), formats.as_text), flush=True)
     report.write_report(workdir, results, config.paper)
+    print(f"Wrote {workdir / 'results.csv'} and {workdir / 'report.html'}.", flush=True)
     return results

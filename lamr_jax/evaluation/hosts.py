@@ -17,12 +17,8 @@ _ROUND = 16  # episodes that a host runs between exchanges, and so the most that
 _HEADER = 2  # an exchanged row holds the episode, its milliseconds, then its predictions
 
 
-def is_writer() -> bool:
-    return jax.process_index() == 0
-
-
 def agree_on_pending(done: Iterable[int], count: int) -> list[int]:
-    """The episodes below `count` that the writer lacks. Only its `done` counts."""
+    """The episodes below `count` that the first host lacks. Only its `done` counts."""
     pending = ~np.isin(np.arange(count), list(done))
     if jax.process_count() > 1:
         pending = multihost_utils.broadcast_one_to_all(pending.astype(np.int32))

@@ -19,6 +19,7 @@ from lamr_jax.evaluation.runner import Evaluator
 from lamr_jax.evaluation.targets import Target
 from lamr_jax.models.params import Params, to_arrays
 from lamr_jax.progress import progress_bar
+from lamr_jax.training.hosts import is_first
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -45,16 +46,16 @@ class Entry:
 
 
 def measure(workdir: Path, entry: Entry, methods: Mapping[str, Method], target: Target) -> list[Result]:
-    """Saves a result for each method and shot level. All hosts call this together, and the writer gets the results."""
+    """Saves a result for each method and shot level. All hosts call this together, and the first gets the results."""
     results = []
     evaluator = Evaluator(entry.params, target.labelled, target.protocol.seed)
     for name, method in methods.items():
         for shot, episodes in target.episodes.items():
             key = (entry.weights_digest, target.fingerprint, repr(method), target.protocol, shot)
             path = store.kept_path(workdir, "episodes.jsonl", *key)
-            pending = hosts.agree_on_pending(journal.read(path) if hosts.is_writer() else (), len(episodes))
+            pending = hosts.agree_on_pending(journal.read(path) if is_first() else (), len(episodes))
             outcomes = hosts.run_divided(functools.partial(evaluator.run, method), episodes, pending)
-            if not hosts.is_writer():
+            if not is_first():
                 list(outcomes)
                 continue
             title = f"{entry.name}, {name}, {target.name}" + (f", {shot}-shot" if shot else "")

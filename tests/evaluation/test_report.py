@@ -24,7 +24,7 @@ def render(workdir, results, paper=""):
 
 @pytest.mark.filterwarnings("error")
 def test_the_page_needs_no_other_file_and_names_stay_text(tmp_path):
-    names, style = ["<b>", r"$\oops$ 葉", "_hidden"], dict(matplotlib.rcParams.copy().items())
+    names = ["<b>", r"$\oops$ 葉", "_hidden"]
     (tmp_path / "curves.csv").write_text("step,name,value\n1,loss,2.0\n2,loss,1.0\n3,lo")
     confusions = [("<script>", '"x', 2), ('"x', '"x', 1)]
     results = [result([40, 50 + i], backbone=n, confusions=confusions, reduced=True) for i, n in enumerate(names)]
@@ -33,7 +33,7 @@ def test_the_page_needs_no_other_file_and_names_stay_text(tmp_path):
     assert all(link.startswith(("data:", "#")) for link in re.findall(r'(?:src|href)="([^"]*)', page))
     assert "Reduced run" in page and "TSA (quoted)" in page
     assert {*names, "loss", "quoted from the paper", "86.9"} <= drawn
-    assert matplotlib.rcParams["text.parse_math"] == style["text.parse_math"]
+    assert matplotlib.rcParams["text.parse_math"], "the global settings were changed"
 
 
 def test_sweeps_appear_where_the_models_differ_in_splits_or_depth(tmp_path):
