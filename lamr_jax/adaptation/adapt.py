@@ -22,7 +22,7 @@ from lamr_jax.data.support import as_labelled_set
 from lamr_jax.errors import InputError
 from lamr_jax.models.params import Params
 
-MOST_IMAGES = 10_000  # the readouts hold a matrix of all pairs
+MOST_IMAGES = 5_000  # the readouts hold a matrix of all pairs
 
 
 def adapt(params: Params, support: Any, method: str = "auto", seed: int = 0, **settings: Any) -> Classifier:

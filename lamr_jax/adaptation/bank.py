@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from lamr_jax.adaptation.encoders import Encoder, encode, encode_augmented, image_seeds, pixels_seen
+from lamr_jax.adaptation.encoders import Encoder, encode, encode_augmented, encoding_shapes, image_seeds, pixels_seen
 from lamr_jax.adaptation.shapes import bucket, chunk_size, padded
 from lamr_jax.data.augment import Augmentation
 from lamr_jax.models.params import Params, Tree
@@ -60,8 +60,7 @@ class Bank:
         self._shelves = {kind: shelf for kind, shelf in self._shelves.items() if kind in kinds}
 
     def bytes_per_image(self, kind: Kind) -> int:
-        size = self.params.architecture.backbone.frame_size
-        shapes = encode.eval_shape(kind.encoder, self.params, jax.ShapeDtypeStruct((1, size, size, 3), jnp.uint8))
+        shapes = encoding_shapes(kind.encoder, self.params)
         return max(kind.views, 1) * sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(shapes))
 
     def capacity(self, kind: Kind) -> int:

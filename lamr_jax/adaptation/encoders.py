@@ -77,6 +77,12 @@ def encode(encoder: Encoder, params: Params, frames: jax.Array) -> Tree:
     return encoder.pool(params, look(encoder, params, frames))
 
 
+def encoding_shapes(encoder: Encoder, params: Params) -> Tree:
+    """What `encode` would give for one image."""
+    size = params.architecture.backbone.frame_size
+    return encode.eval_shape(encoder, params, jax.ShapeDtypeStruct((1, size, size, 3), jnp.uint8))
+
+
 def image_seeds(frames: np.ndarray, seed: int) -> np.ndarray:
     """A uint32 an image, from its pixels, so that its views do not depend on its place, batch or device."""
     return np.array([zlib.crc32(np.ascontiguousarray(frame).data, seed % 2**32) for frame in frames], np.uint32)

@@ -52,8 +52,8 @@ def fit(method: Method, bank: Bank, support: Support) -> Fitted:
         bank = bank.under(Params(params.backbone, params.statistics, heads, params.architecture))
     if method.trains_backbone:
         return _fit_backbone(method, bank, support)
-    inputs = frozen_inputs(method, bank, support.rows)
-    return Fitted(bank.params, solve(method, bank.params.heads, *inputs, support.members))
+    clean, views = frozen_inputs(method, bank, support.rows)
+    return Fitted(bank.params, solve(method, bank.params.heads, clean, views, support.members))
 
 
 def _fit_backbone(method: Method, bank: Bank, support: Support) -> Fitted:

@@ -5,7 +5,8 @@ import numbers
 from typing import Any
 
 from lamr_jax.adaptation.method import Method
-from lamr_jax.adaptation.methods.auto import Auto, AutoDeep
+from lamr_jax.adaptation.methods.auto import Auto
+from lamr_jax.adaptation.methods.auto_deep import AutoDeep
 from lamr_jax.adaptation.methods.classifiers import FineTune, FineTuneHeads
 from lamr_jax.adaptation.methods.feature_maps import Alignment, Sur
 from lamr_jax.adaptation.methods.lamr import Lamr

@@ -1,15 +1,138 @@
-"""Our methods."""
+"""`auto`: many training-free heads, weighted for the task at hand, under one closed-form readout."""
 
 import dataclasses
+from collections.abc import Callable
 
+import jax
+import jax.numpy as jnp
+
+from lamr_jax.adaptation import ridge
+from lamr_jax.adaptation.encoders import Encoder, encoding_shapes
+from lamr_jax.adaptation.losses import class_means
+from lamr_jax.adaptation.method import Method
 from lamr_jax.adaptation.methods.lamr import Lamr
+from lamr_jax.adaptation.pooling import SUMMARY, UPRIGHT_SUMMARY, PooledHeads, exact_matmul
+from lamr_jax.errors import InputError
+from lamr_jax.models.params import Params, Tree
+
+# Prior weights by kind of head. The small ones matter only when the support set speaks for them.
+PRIORS = {
+    "centre covariance": 3.0,
+    "source": 1.0,
+    "covariance": 0.5,
+    "centre mean": 0.5,
+    "maximum": 0.2,
+    "colours": 0.2,
+    "layout": 0.1,
+    "thumbnail": 0.1,
+}
+# The summaries' log prior rises between two values of `familiarity`.
+FAMILIARITY, SUMMARY_LOG_PRIOR = (0.6, 0.8), (-1.0, 4.0)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class Auto(Lamr):
-    """LAMR itself, until something measures better."""
+class Auto(Method):
+    """Kernel ridge regression on the weighted sum of the heads' kernels.
+
+    A head's weight is its prior times its own leave-one-out error to the power of minus `selectivity`.
+    """
+
+    turns: bool = True  # False embeds one view of an image in place of three
+    ridge: float = 0.05
+    selectivity: float = 4.0
+    lamr_steps: int = 0  # steps of LAMR on the model's own heads beforehand
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.ridge < 1e-3:
+            raise InputError(f"The setting ridge must be at least 0.001, not {self.ridge}.")
+
+    @property
+    def encoder(self) -> Encoder:
+        return PooledHeads(self.turns)
+
+    @property
+    def shares_encodings(self) -> bool:
+        return not self.lamr_steps
+
+    def prelude(self, params: Params, try_out: Callable[[Method], Tree]) -> Method | None:
+        return Lamr(steps=self.lamr_steps) if self.lamr_steps else None
+
+    def finish(self, state: Tree, heads: Tree, support: Tree, members: jax.Array) -> Tree:
+        support = dict(sorted(support.items()))
+        balance = ridge.image_weights(members) / members.sum()
+        centres = {name: exact_matmul(balance, features) for name, features in support.items()}
+        centred = {name: _centred(features, centres[name]) for name, features in support.items()}
+        kernels = jnp.stack([exact_matmul(features, features.T) for features in centred.values()])
+
+        errors = jax.lax.map(lambda kernel: ridge.leave_one_out_error(kernel, members, self.ridge), kernels)
+        known = familiarity(support[UPRIGHT_SUMMARY], members)
+        priors = jnp.stack([_log_prior(name, known) for name in support])
+        weights = jax.nn.softmax(priors - self.selectivity * jnp.log(errors + 1e-6))
+        duals = ridge.coefficients((weights[:, None, None] * kernels).sum(0), members, self.ridge)
+
+        def head(name: str, weight: jax.Array) -> Tree:
+            return {
+                "weight": weight,
+                "centre": centres[name],
+                "readout": weight * exact_matmul(centred[name].T, duals),
+                "prototypes": class_means(support[name] - centres[name], members),
+                "variance": balance @ jnp.square(support[name] - centres[name]).sum(1),
+            }
+
+        # The key is a head's place in name order, since a source's name may hold any character.
+        fitted = {f"{index:03}": head(*pair) for index, pair in enumerate(zip(support, weights, strict=True))}
+        return {
+            "heads": fitted,
+            "intercept": ridge.INTERCEPT * duals.sum(0),
+            "error": weights @ errors,
+            "familiarity": known,
+        }
+
+    def scores(self, state: Tree, queries: Tree) -> jax.Array:
+        parts = (exact_matmul(_centred(x, head["centre"]), head["readout"]) for x, head in _paired(queries, state))
+        return sum(parts, state["intercept"])
+
+    def similarities(self, state: Tree, queries: Tree) -> jax.Array:
+        """From 1 at a class's mean, through about 0.4 for other pictures of the domain, towards 0."""
+
+        def distances(features: jax.Array, head: Tree) -> jax.Array:
+            x, prototypes = features - head["centre"], head["prototypes"]
+            squared = (x * x).sum(1)[:, None] - 2 * exact_matmul(x, prototypes.T) + (prototypes * prototypes).sum(1)
+            return head["weight"] * squared / (2 * head["variance"] + 1e-8)
+
+        return jnp.exp(-sum(distances(*pair) for pair in _paired(queries, state)))
+
+    def sharpness(self, state: Tree) -> float:
+        return 8.0
+
+    def head_weights(self, state: Tree, params: Params) -> dict[str, float]:
+        names = encoding_shapes(self.encoder, params)
+        weights = {name: float(head["weight"]) for name, (_, head) in zip(names, _paired(names, state), strict=True)}
+        return dict(sorted(weights.items(), key=lambda item: -item[1]))
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
-class AutoDeep(Lamr):
-    depth: str = "all"
+def familiarity(summaries: jax.Array, members: jax.Array) -> jax.Array:
+    """The mean cosine distance between the unit summaries of different classes, from 0 to about 1.
+
+    A backbone spreads out what it learned to name, such as birds, and lumps together what it did not, such as X-rays.
+    Unlike the leave-one-out error, this can be told from one image a class.
+    """
+    means, classes = class_means(summaries, members), members.any(0).sum()
+    between = jnp.square(means.sum(0)).sum() - jnp.square(means).sum()
+    return 1 - between / (classes * (classes - 1))
+
+
+def _log_prior(name: str, known: jax.Array) -> jax.Array:
+    if name in (SUMMARY, UPRIGHT_SUMMARY):
+        return jnp.interp(known, jnp.array(FAMILIARITY), jnp.array(SUMMARY_LOG_PRIOR))
+    return jnp.log(next(prior for kind, prior in PRIORS.items() if name.startswith(kind)))
+
+
+def _centred(features: jax.Array, centre: jax.Array) -> jax.Array:
+    """Normalised again, unless all that is left is rounding error."""
+    return (features - centre) * jax.lax.rsqrt(jnp.square(features - centre).sum(1, keepdims=True) + 1e-8)
+
+
+def _paired(encoded: Tree, state: Tree) -> list[tuple[jax.Array, Tree]]:
+    return [(encoded[name], state["heads"][f"{index:03}"]) for index, name in enumerate(sorted(encoded))]

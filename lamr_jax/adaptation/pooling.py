@@ -1,0 +1,128 @@
+"""The heads of `auto`: first- and second-order pooling of several layers, none of which needs training."""
+
+import dataclasses
+import functools
+from collections.abc import Sequence
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from lamr_jax.adaptation.encoders import Encoder, View
+from lamr_jax.data.augment import centre_view
+from lamr_jax.models.backbone import Backbone
+from lamr_jax.models.heads import unit
+from lamr_jax.models.params import Params, run_heads
+from lamr_jax.precision import compute_dtype
+
+PROJECTION = 128  # covariances are taken in this many dimensions
+FOCUS = 3.0  # a "centre" head weighs a place by exp(-FOCUS x its squared distance from the middle), edges being at 1
+COLOUR_LEVELS = 8
+SUMMARY, UPRIGHT_SUMMARY = "summary", "upright summary"
+
+exact_matmul = functools.partial(jnp.matmul, precision="highest")
+
+
+@dataclasses.dataclass(frozen=True)
+class PooledHeads(Encoder):
+    """Unit vectors [image, feature] by head name, of the whole frame.
+
+    With `turns`, most heads are pooled over the upright view, a quarter turn and a flip. The upright, layout and
+    thumbnail heads are not, so that orientation can still tell classes apart.
+    """
+
+    turns: bool = True
+
+    def share(self, backbone: Backbone) -> float:
+        return 1.0
+
+    def views(self, backbone: Backbone, frames: jax.Array) -> list[jax.Array]:
+        upright = centre_view(frames, backbone.frame_size, compute_dtype())
+        return [upright, jnp.rot90(upright, axes=(1, 2)), upright[:, ::-1]] if self.turns else [upright]
+
+    def pool(self, params: Params, views: Sequence[View]) -> dict[str, jax.Array]:
+        images, upright = views[0]
+        layers = jax.tree.map(lambda *parts: jnp.stack(parts, 1).astype(jnp.float32), *(view[1] for view in views))
+        depths = pooled_depths(len(layers))
+        middle, last = depths[min(1, len(depths) - 1)], depths[-1]
+        heads = {
+            SUMMARY: layers[-1].summary.mean(1),
+            UPRIGHT_SUMMARY: layers[-1].summary[:, 0],
+            f"centre mean {middle}": _mean(layers[middle - 1].cells, FOCUS).mean(1),
+            f"maximum {last}": layers[last - 1].cells.max((2, 3)).mean(1),
+            f"layout {middle}": _coarse(upright[middle - 1].cells, 3),
+            "colours": _colours(images),
+            "thumbnail": jnp.pad(_coarse(images, 8), [(0, 0), (0, 1)], constant_values=8),  # keeps the brightness
+        }
+        heads |= {f"centre covariance {depth}": _covariance(layers[depth - 1].cells, FOCUS, depth) for depth in depths}
+        heads |= {
+            f"covariance {depth}": _covariance(layers[depth - 1].cells, 0.0, 99 + depth) for depth in (middle, last)
+        }
+        trained = params.architecture.heads
+        if trained.order == 2 or len(trained.names) > 1:
+            features = sum(run_heads(params, seen[-1]) for _, seen in views)
+            heads |= {f"source {name}": features[index] for index, name in enumerate(trained.names)}
+        return {name: unit(features) for name, features in heads.items()}
+
+
+def pooled_depths(blocks: int) -> list[int]:
+    """Up to four block numbers, from 1, in the second half of the backbone: 6, 8, 10 and 12 of twelve."""
+    return sorted({-(-blocks * sixths // 6) for sixths in (3, 4, 5, 6)})
+
+
+def fourth_root(matrices: jax.Array) -> jax.Array:
+    """Of positive semi-definite [..., d, d], up to scale. It evens out the few directions that would dominate."""
+    return _square_root(_square_root(matrices, 8), 5)
+
+
+def _square_root(matrices: jax.Array, iterations: int) -> jax.Array:
+    """By coupled Newton-Schulz iterations, which are matrix products alone and so suit any accelerator."""
+    identity = jnp.eye(matrices.shape[-1])
+    root = matrices / jnp.sqrt(jnp.square(matrices).sum((-2, -1), keepdims=True) + 1e-30)
+
+    def refine(_: int, pair: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:
+        root, inverse = pair
+        step = 1.5 * identity - 0.5 * exact_matmul(inverse, root)
+        return exact_matmul(root, step), exact_matmul(step, inverse)
+
+    return jax.lax.fori_loop(0, iterations, refine, (root, jnp.broadcast_to(identity, root.shape)))[0]
+
+
+def _window(side: int, focus: float) -> np.ndarray:
+    """[row, column, 1], summing to 1."""
+    offsets = (np.arange(side) + 0.5) * 2 / side - 1
+    weights = np.exp(-focus * (offsets[:, None] ** 2 + offsets**2))
+    return (weights / weights.sum())[..., None].astype(np.float32)
+
+
+def _mean(cells: jax.Array, focus: float) -> jax.Array:
+    return (cells * _window(cells.shape[2], focus)).sum((2, 3))
+
+
+def _covariance(cells: jax.Array, focus: float, seed: int) -> jax.Array:
+    """[image, view, row, column, channel] to the upper triangle of the covariance's fourth root."""
+    if cells.shape[-1] > PROJECTION:
+        cells = cells @ _projection(cells.shape[-1], seed)
+    centred = (cells - _mean(cells, focus)[:, :, None, None]) * np.sqrt(_window(cells.shape[2], focus))
+    rows = centred.reshape(len(cells), -1, cells.shape[-1])
+    return fourth_root(exact_matmul(rows.mT, rows))[:, *np.triu_indices(cells.shape[-1])]
+
+
+@functools.cache
+def _projection(channels: int, seed: int) -> np.ndarray:
+    """Orthonormal [channels, PROJECTION]. Saved classifiers rely on it: NumPy never changes RandomState's stream."""
+    basis, triangle = np.linalg.qr(np.random.RandomState(seed).standard_normal((channels, PROJECTION)))
+    return (basis * np.sign(triangle.diagonal())).astype(np.float32)
+
+
+def _coarse(grid: jax.Array, side: int) -> jax.Array:
+    """[image, row, column, channel] on a grid of `side`, flattened."""
+    shape = (len(grid), side, side, grid.shape[-1])
+    return jax.image.resize(grid.astype(jnp.float32), shape, "linear").reshape(len(grid), -1)
+
+
+def _colours(images: jax.Array) -> jax.Array:
+    """The square root of a joint RGB histogram, with each pixel shared between its nearest levels."""
+    pixels = _coarse(images, 32).reshape(len(images), -1, 3, 1)
+    shares = jax.nn.relu(1 - jnp.abs(pixels * (COLOUR_LEVELS - 1) - jnp.arange(COLOUR_LEVELS)))
+    return jnp.sqrt(jnp.einsum("npr,npg,npb->nrgb", *jnp.moveaxis(shares, 2, 0))).reshape(len(images), -1)
