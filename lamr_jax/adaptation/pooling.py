@@ -18,7 +18,7 @@ from lamr_jax.precision import compute_dtype
 PROJECTION = 128  # covariances are taken in this many dimensions
 FOCUS = 3.0  # a "centre" head weighs a place by exp(-FOCUS x its squared distance from the middle), edges being at 1
 COLOUR_LEVELS = 8
-SUMMARY, UPRIGHT_SUMMARY = "summary", "upright summary"
+SUMMARY, UPRIGHT_SUMMARY, SOURCE = "summary", "upright summary", "source"
 
 exact_matmul = functools.partial(jnp.matmul, precision="highest")
 
@@ -61,7 +61,7 @@ class PooledHeads(Encoder):
         trained = params.architecture.heads
         if trained.order == 2 or len(trained.names) > 1:
             features = sum(run_heads(params, seen[-1]) for _, seen in views)
-            heads |= {f"source {name}": features[index] for index, name in enumerate(trained.names)}
+            heads |= {f"{SOURCE} {name}": features[index] for index, name in enumerate(trained.names)}
         return {name: unit(features) for name, features in heads.items()}
 
 

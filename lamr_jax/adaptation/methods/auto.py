@@ -11,14 +11,14 @@ from lamr_jax.adaptation.encoders import Encoder, encoding_shapes
 from lamr_jax.adaptation.losses import class_means
 from lamr_jax.adaptation.method import Method
 from lamr_jax.adaptation.methods.lamr import Lamr
-from lamr_jax.adaptation.pooling import SUMMARY, UPRIGHT_SUMMARY, PooledHeads, exact_matmul
+from lamr_jax.adaptation.pooling import SOURCE, SUMMARY, UPRIGHT_SUMMARY, PooledHeads, exact_matmul
 from lamr_jax.errors import InputError
+from lamr_jax.models.heads import unit
 from lamr_jax.models.params import Params, Tree
 
 # Prior weights by kind of head. The small ones matter only when the support set speaks for them.
 PRIORS = {
     "centre covariance": 3.0,
-    "source": 1.0,
     "covariance": 0.5,
     "centre mean": 0.5,
     "maximum": 0.2,
@@ -26,8 +26,9 @@ PRIORS = {
     "layout": 0.1,
     "thumbnail": 0.1,
 }
-# The summaries' log prior rises between two values of `familiarity`.
-FAMILIARITY, SUMMARY_LOG_PRIOR = (0.6, 0.8), (-1.0, 4.0)
+# The heads that were trained to name things have a log prior that rises between two values of `familiarity`.
+TRAINED = (SUMMARY, UPRIGHT_SUMMARY, SOURCE)
+FAMILIARITY, TRAINED_LOG_PRIOR = (0.6, 0.8), (-1.0, 4.0)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -66,7 +67,7 @@ class Auto(Method):
         kernels = jnp.stack([exact_matmul(features, features.T) for features in centred.values()])
 
         errors = jax.lax.map(lambda kernel: ridge.leave_one_out_error(kernel, members, self.ridge), kernels)
-        known = familiarity(support[UPRIGHT_SUMMARY], members)
+        known = familiarity(support.get(f"{SOURCE} joint", support[UPRIGHT_SUMMARY]), members)
         priors = jnp.stack([_log_prior(name, known) for name in support])
         weights = jax.nn.softmax(priors - self.selectivity * jnp.log(errors + 1e-6))
         duals = ridge.coefficients((weights[:, None, None] * kernels).sum(0), members, self.ridge)
@@ -112,20 +113,20 @@ class Auto(Method):
         return dict(sorted(weights.items(), key=lambda item: -item[1]))
 
 
-def familiarity(summaries: jax.Array, members: jax.Array) -> jax.Array:
-    """The mean cosine distance between the unit summaries of different classes, from 0 to about 1.
+def familiarity(features: jax.Array, members: jax.Array) -> jax.Array:
+    """One less the mean correlation between the features of images of different classes.
 
     A backbone spreads out what it learned to name, such as birds, and lumps together what it did not, such as X-rays.
     Unlike the leave-one-out error, this can be told from one image a class.
     """
-    means, classes = class_means(summaries, members), members.any(0).sum()
+    means, classes = class_means(unit(features - features.mean(1, keepdims=True)), members), members.any(0).sum()
     between = jnp.square(means.sum(0)).sum() - jnp.square(means).sum()
     return 1 - between / (classes * (classes - 1))
 
 
 def _log_prior(name: str, known: jax.Array) -> jax.Array:
-    if name in (SUMMARY, UPRIGHT_SUMMARY):
-        return jnp.interp(known, jnp.array(FAMILIARITY), jnp.array(SUMMARY_LOG_PRIOR))
+    if name.startswith(TRAINED):
+        return jnp.interp(known, jnp.array(FAMILIARITY), jnp.array(TRAINED_LOG_PRIOR))
     return jnp.log(next(prior for kind, prior in PRIORS.items() if name.startswith(kind)))
 
 
