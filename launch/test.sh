@@ -1,9 +1,9 @@
 #!/usr/bin/env bash
 # Lint, types and tests: launch/test.sh [--slow] [PYTEST_ARGUMENT...]
-# For another Python or JAX, see environment.sh. LAMR_TEST_DATA names a folder of real image sets, for the tests that need them.
+# For another Python or JAX, see common.sh. Tests that need real image sets look in the folder LAMR_TEST_DATA.
 set -euo pipefail
-# shellcheck source=launch/environment.sh
-source "$(dirname "$0")/environment.sh"
+# shellcheck source=launch/common.sh
+source "$(dirname "$0")/common.sh"
 prepare_environment test
 cd "$checkout"
 PATH=$venv/bin:$PATH

@@ -2,7 +2,8 @@
 # Shared by the scripts beside it, which source it. It sets $checkout and $venv.
 #   LAMR_PYTHON  the interpreter to build on: a command or a path
 #   LAMR_JAX     a JAX version, or "newest"
-# Each choice of the two has its own environment; with neither it is .venv.
+#   LAMR_EXTRA   cuda, cuda13 or tpu; by default, cuda where there is a GPU
+# Each choice of the first two has its own environment; with neither it is .venv.
 
 checkout=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 
@@ -29,9 +30,10 @@ if [[ -n ${LAMR_PYTHON:-} ]]; then
 fi
 venv+=${LAMR_JAX:+-jax-$LAMR_JAX}
 
-# The extra that this machine's GPU needs, if it has one. CUDA 12 runs on the most drivers.
-gpu_extra() {
-  if [[ $(nvidia-smi -L 2>/dev/null) == GPU* ]]; then echo cuda; fi
+accelerator_extra() {
+  local found=
+  if [[ $(nvidia-smi -L 2>/dev/null) == GPU* ]]; then found=cuda; fi # CUDA 12, which the most drivers run
+  echo "${LAMR_EXTRA:-$found}"
 }
 
 # prepare_environment [EXTRA]. Once that is installed it needs no network, which a cluster's nodes may lack.
@@ -55,4 +57,16 @@ prepare_environment() {
   "$venv/bin/uv" pip install --quiet --python "$venv/bin/python" \
     --editable "$checkout${extra:+[$extra]}" ${jax[@]+"${jax[@]}"}
   echo "$wanted" >"$stamp"
+}
+
+# supervise STOP COMMAND... runs the command to its end, and returns its status. SIGTERM and Ctrl-C call STOP.
+supervise() {
+  local stop=$1 child
+  shift
+  # shellcheck disable=SC2064
+  trap "$stop || true" TERM INT
+  "$@" &
+  child=$!
+  while kill -0 $child 2>/dev/null; do wait $child || true; done # a signal cuts `wait` short
+  wait $child
 }
