@@ -16,7 +16,6 @@ from lamr_jax.models.params import Params, run_heads
 from lamr_jax.precision import compute_dtype
 
 PROJECTION = 128  # covariances are taken in this many dimensions
-FOCUS = 3.0  # a "centre" head weighs a place by exp(-FOCUS x its squared distance from the middle), edges being at 1
 COLOUR_LEVELS = 8
 SUMMARY, UPRIGHT_SUMMARY, SOURCE = "summary", "upright summary", "source"
 
@@ -28,10 +27,12 @@ class PooledHeads(Encoder):
     """Unit vectors [image, feature] by head name, of the whole frame.
 
     With `turns`, most heads are pooled over the upright view, a quarter turn and a flip. The upright, layout and
-    thumbnail heads are not, so that orientation can still tell classes apart.
+    thumbnail heads are not, so that orientation can still tell classes apart. The centre heads weigh a place by
+    exp(-focus x its squared distance from the middle), where the edges are at 1.
     """
 
     turns: bool = True
+    focus: float = 3.0
 
     def share(self, backbone: Backbone) -> float:
         return 1.0
@@ -48,21 +49,25 @@ class PooledHeads(Encoder):
         heads = {
             SUMMARY: layers[-1].summary.mean(1),
             UPRIGHT_SUMMARY: layers[-1].summary[:, 0],
-            f"centre mean {middle}": _mean(layers[middle - 1].cells, FOCUS).mean(1),
+            f"centre mean {middle}": _mean(layers[middle - 1].cells, self.focus).mean(1),
             f"maximum {last}": layers[last - 1].cells.max((2, 3)).mean(1),
             f"layout {middle}": _coarse(upright[middle - 1].cells, 3),
             "colours": _colours(images),
             "thumbnail": jnp.pad(_coarse(images, 8), [(0, 0), (0, 1)], constant_values=8),  # keeps the brightness
         }
-        heads |= {f"centre covariance {depth}": _covariance(layers[depth - 1].cells, FOCUS, depth) for depth in depths}
+        heads |= {f"centre covariance {depth}": self.covariance(layers[depth - 1].cells, self.focus, depth) for depth in depths}
         heads |= {
-            f"covariance {depth}": _covariance(layers[depth - 1].cells, 0.0, 99 + depth) for depth in (middle, last)
+            f"covariance {depth}": self.covariance(layers[depth - 1].cells, 0.0, 99 + depth) for depth in (middle, last)
         }
         trained = params.architecture.heads
         if trained.order == 2 or len(trained.names) > 1:
             features = sum(run_heads(params, seen[-1]) for _, seen in views)
             heads |= {f"{SOURCE} {name}": features[index] for index, name in enumerate(trained.names)}
         return {name: unit(features) for name, features in heads.items()}
+
+    def covariance(self, cells: jax.Array, focus: float, seed: int) -> jax.Array:
+        """[image, view, row, column, channel] to the upper triangle of the covariance's fourth root."""
+        return upper_triangle(fourth_root(projected_covariance(cells, focus, seed)))
 
 
 def pooled_depths(blocks: int) -> list[int]:
@@ -99,13 +104,17 @@ def _mean(cells: jax.Array, focus: float) -> jax.Array:
     return (cells * _window(cells.shape[2], focus)).sum((2, 3))
 
 
-def _covariance(cells: jax.Array, focus: float, seed: int) -> jax.Array:
-    """[image, view, row, column, channel] to the upper triangle of the covariance's fourth root."""
+def projected_covariance(cells: jax.Array, focus: float, seed: int) -> jax.Array:
+    """[image, d, d], summed over the views."""
     if cells.shape[-1] > PROJECTION:
         cells = cells @ _projection(cells.shape[-1], seed)
     centred = (cells - _mean(cells, focus)[:, :, None, None]) * np.sqrt(_window(cells.shape[2], focus))
     rows = centred.reshape(len(cells), -1, cells.shape[-1])
-    return fourth_root(exact_matmul(rows.mT, rows))[:, *np.triu_indices(cells.shape[-1])]
+    return exact_matmul(rows.mT, rows)
+
+
+def upper_triangle(matrices: jax.Array) -> jax.Array:
+    return matrices[:, *np.triu_indices(matrices.shape[-1])]
 
 
 @functools.cache

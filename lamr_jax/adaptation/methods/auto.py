@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from lamr_jax.adaptation import ridge
 from lamr_jax.adaptation.encoders import Encoder, encoding_shapes
@@ -29,6 +30,7 @@ PRIORS = {
 # The heads that were trained to name things have a log prior that rises between two values of `familiarity`.
 TRAINED = (SUMMARY, UPRIGHT_SUMMARY, SOURCE)
 FAMILIARITY, TRAINED_LOG_PRIOR = (0.6, 0.8), (-1.0, 4.0)
+SHARPNESS = (0.1, 0.6), (4.0, 13.0)  # and so does the confidence that the scores deserve, before calibration
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -39,6 +41,7 @@ class Auto(Method):
     """
 
     turns: bool = True  # False embeds one view of an image in place of three
+    focus: float = 3.0  # how strongly the centre heads favour the middle of the frame
     ridge: float = 0.05
     selectivity: float = 4.0
     lamr_steps: int = 0  # steps of LAMR on the model's own heads beforehand
@@ -50,7 +53,7 @@ class Auto(Method):
 
     @property
     def encoder(self) -> Encoder:
-        return PooledHeads(self.turns)
+        return PooledHeads(self.turns, self.focus)
 
     @property
     def shares_encodings(self) -> bool:
@@ -58,6 +61,11 @@ class Auto(Method):
 
     def prelude(self, params: Params, try_out: Callable[[Method], Tree]) -> Method | None:
         return Lamr(steps=self.lamr_steps) if self.lamr_steps else None
+
+    def log_prior(self, name: str, known: jax.Array) -> jax.Array:
+        if name.startswith(TRAINED):
+            return jnp.interp(known, jnp.array(FAMILIARITY), jnp.array(TRAINED_LOG_PRIOR))
+        return jnp.log(next(prior for kind, prior in PRIORS.items() if name.startswith(kind)))
 
     def finish(self, state: Tree, heads: Tree, support: Tree, members: jax.Array) -> Tree:
         support = dict(sorted(support.items()))
@@ -68,7 +76,7 @@ class Auto(Method):
 
         errors = jax.lax.map(lambda kernel: ridge.leave_one_out_error(kernel, members, self.ridge), kernels)
         known = familiarity(support.get(f"{SOURCE} joint", support[UPRIGHT_SUMMARY]), members)
-        priors = jnp.stack([_log_prior(name, known) for name in support])
+        priors = jnp.stack([self.log_prior(name, known) for name in support])
         weights = jax.nn.softmax(priors - self.selectivity * jnp.log(errors + 1e-6))
         duals = ridge.coefficients((weights[:, None, None] * kernels).sum(0), members, self.ridge)
 
@@ -105,7 +113,7 @@ class Auto(Method):
         return jnp.exp(-sum(distances(*pair) for pair in _paired(queries, state)))
 
     def sharpness(self, state: Tree) -> float:
-        return 8.0
+        return float(np.interp(state["familiarity"], *SHARPNESS))
 
     def head_weights(self, state: Tree, params: Params) -> dict[str, float]:
         names = encoding_shapes(self.encoder, params)
@@ -122,12 +130,6 @@ def familiarity(features: jax.Array, members: jax.Array) -> jax.Array:
     means, classes = class_means(unit(features - features.mean(1, keepdims=True)), members), members.any(0).sum()
     between = jnp.square(means.sum(0)).sum() - jnp.square(means).sum()
     return 1 - between / (classes * (classes - 1))
-
-
-def _log_prior(name: str, known: jax.Array) -> jax.Array:
-    if name.startswith(TRAINED):
-        return jnp.interp(known, jnp.array(FAMILIARITY), jnp.array(TRAINED_LOG_PRIOR))
-    return jnp.log(next(prior for kind, prior in PRIORS.items() if name.startswith(kind)))
 
 
 def _centred(features: jax.Array, centre: jax.Array) -> jax.Array:
