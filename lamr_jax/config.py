@@ -34,6 +34,7 @@ class EpisodeConfig:
     shot: int = 5
     queries: int = 16
     cross_domain: bool = True  # False: support and queries come from one domain
+    soft_start: bool = True  # the last batch norm starts at a small scale, and so the distances start small
     held_out: float = 0.1  # the share of each class that decides when to stop; 0: never stop early
     cap: int = 40_000  # the most steps of a run that stops early; it replaces `epochs`
     check_every: int = 500

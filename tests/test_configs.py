@@ -32,6 +32,13 @@ def root(tmp_path_factory):
     return folder
 
 
+@pytest.fixture
+def forget_compiled_programs():
+    """Those of all the configs together would pass Linux's limit on a process's memory maps."""
+    yield
+    jax.clear_caches()
+
+
 def recipes(name, **changes):
     return {job.variant.name: job.recipe for job in plan_jobs(changed(load_config(name), changes))}
 
@@ -39,7 +46,7 @@ def recipes(name, **changes):
 @pytest.mark.parametrize(
     "name", [n if n in QUICK else pytest.param(n, marks=pytest.mark.slow) for n in shipped_configs()]
 )
-def test_the_config_runs_at_a_tiny_size(name, root, tmp_path):
+def test_the_config_runs_at_a_tiny_size(name, root, tmp_path, forget_compiled_programs):
     config = load_config(name)
     small = {"data_root": str(root), "models_dir": str(root / ".models"), "model.width": 1 / 64, "model.image_size": 16}
     small |= {"pretrain.steps": 2, "pretrain.batch_size": 8, "eval.figures": False}

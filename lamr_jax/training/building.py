@@ -21,7 +21,7 @@ from lamr_jax.models.params import Architecture, Params, Tree, init_params, with
 from lamr_jax.models.resnet12 import ResNet12
 from lamr_jax.training.distillation import distillation
 from lamr_jax.training.epi_fcr import epi_fcr
-from lamr_jax.training.episodic import episodic
+from lamr_jax.training.episodic import episodic, softened
 from lamr_jax.training.lft import lft
 from lamr_jax.training.multi_source import multi_source
 from lamr_jax.training.objective import Objective, WeightPath
@@ -78,7 +78,9 @@ def initial_architecture(recipe: Recipe) -> Architecture:
 def initial_model(recipe: Recipe) -> Params:
     architecture, key = initial_architecture(recipe), jax.random.PRNGKey(recipe.pretrain.seed)
     if recipe.model.backbone in FROM_SCRATCH:
-        return init_params(architecture, key)
+        model = init_params(architecture, key)
+        by_distance = recipe.pretrain.objective in ("episodic", "lft")
+        return softened(model) if by_distance and recipe.pretrain.episodes.soft_start else model
     return with_new_heads(pretrained(recipe.model), architecture.heads, key)
 
 

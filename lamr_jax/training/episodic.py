@@ -1,17 +1,27 @@
 """x-EML (eq. 1) and, within one domain, ProtoNet: the Euclidean prototype loss of one episode a step."""
 
+import dataclasses
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from flax import traverse_util
 
 from lamr_jax.config import EpisodeConfig, PretrainConfig
 from lamr_jax.models.metrics import euclidean_scores
 from lamr_jax.models.params import Params, Tree
 from lamr_jax.training.domains import Cells, domain_pairs, draw_episodes, episode_batches, hold_out
-from lamr_jax.training.objective import Batch, Objective, Outcome, accuracy, cross_entropy, pooled_features
+from lamr_jax.training.objective import (
+    Batch,
+    Objective,
+    Outcome,
+    accuracy,
+    cross_entropy,
+    feature_size,
+    pooled_features,
+)
 from lamr_jax.training.sources import Sources
 
 
@@ -25,6 +35,22 @@ def episodic(model: Params, sources: Sources, settings: PretrainConfig) -> Objec
         rows=episode_batches(training, pairs[:, None], episodes, settings.seed),
         validate=held_out_accuracy(sources, held, episodes),
     )
+
+
+def softened(model: Params) -> Params:
+    """A new network whose squared distances are divided by the root of its feature size, as attention's logits are.
+
+    At full scale the first losses are large, and the steps that they cause can spoil the features.
+    """
+    last, factor = f"block{len(model.backbone) - 1}", feature_size(model) ** -0.25
+    weights = traverse_util.flatten_dict(model.backbone)
+    weights |= {path: factor * weight for path, weight in weights.items() if path[0] == last and is_output_norm(path)}
+    return dataclasses.replace(model, backbone=traverse_util.unflatten_dict(weights))
+
+
+def is_output_norm(path: Sequence[str]) -> bool:
+    """Whether a weight is the scale or bias of a norm at a block's end. A residual block has two such norms."""
+    return path[-1] in ("scale", "bias") and not {"conv0", "conv1"} & set(path)
 
 
 def loss(model: Params, extra: Tree, constants: Tree, batch: Batch, episodes: EpisodeConfig) -> Outcome:

@@ -12,7 +12,7 @@ from flax import traverse_util
 from lamr_jax.config import EpisodeConfig, PretrainConfig
 from lamr_jax.models.params import Params, Tree
 from lamr_jax.training.domains import domain_pairs, episode_batches, hold_out
-from lamr_jax.training.episodic import held_out_accuracy, query_scores
+from lamr_jax.training.episodic import held_out_accuracy, is_output_norm, query_scores
 from lamr_jax.training.objective import (
     Batch,
     Objective,
@@ -36,8 +36,7 @@ def lft(model: Params, sources: Sources, settings: PretrainConfig) -> Objective:
     noise = {
         path: np.full(weight.shape, INITIAL_NOISE[path[-1]], np.float32)
         for path, weight in traverse_util.flatten_dict(model.backbone).items()
-        # A residual block is perturbed at its two ends only.
-        if path[-1] in INITIAL_NOISE and path[-2] not in ("conv0", "conv1")
+        if is_output_norm(path)
     }
     # Two episodes a step, each within one domain: a pseudo-seen one and a pseudo-unseen one.
     choices = np.repeat(domain_pairs(len(training), cross_domain=True)[..., None], 2, -1)

@@ -68,6 +68,15 @@ def test_unfit_domains_are_named(sets, message):
         check_domains([tiny.labelled_set(*arguments) for arguments in sets], EpisodeConfig())
 
 
+def test_a_soft_start_only_scales_the_features():
+    images = np.random.default_rng(0).random((2, 8, 8, 3), np.float32)
+    configs = (
+        tiny.get_config(pretrain__objective="episodic", pretrain__episodes__soft_start=on) for on in (True, False)
+    )
+    soft, plain = (jax.jit(features)(tiny.objective_for(config)[0].model, images) for config in configs)
+    tiny.assert_close(soft, plain / 64**0.25)
+
+
 def test_lft_noise_is_a_scale_and_shift_after_the_norm():
     objective, sources = tiny.objective_for(tiny.get_config(pretrain__objective="lft", model__width=4.0))
     norm = {"kernel": np.ones(1), "scale": np.full(2048, 2.0), "bias": np.full(2048, 3.0)}

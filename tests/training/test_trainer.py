@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from jax import export
 
 from lamr_jax import precision
 from lamr_jax.training import trainer as trainer_module
@@ -59,7 +60,7 @@ def test_streamed_and_resident_images_train_alike(tmp_path):
 def test_the_bfloat16_step_runs_and_lowers_for_tpu(monkeypatch, objective):
     monkeypatch.setattr(precision, "compute_dtype", lambda: jnp.dtype(jnp.bfloat16))
     trainer = tiny.trainer_for(tiny.get_config(pretrain__objective=objective))
-    exported = jax.export.export(jax.jit(trainer.parallel_step), platforms=["tpu"])(*trainer.argument_shapes())
+    exported = export.export(jax.jit(trainer.parallel_step), platforms=["tpu"])(*trainer.argument_shapes())
     convolutions = [line for line in exported.mlir_module().splitlines() if "stablehlo.convolution" in line]
     assert convolutions and all("f32" not in line for line in convolutions)
     trainer.run(2)
