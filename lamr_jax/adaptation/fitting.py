@@ -45,7 +45,7 @@ def frozen_inputs(method: Method, bank: Bank, rows: np.ndarray) -> tuple[Tree, T
 
 
 def fit(method: Method, bank: Bank, support: Support) -> Fitted:
-    prelude = method.prelude(bank.params, lambda other: fit(other, bank, support).state)
+    prelude, findings = method.plan(bank.params, lambda other: fit(other, bank, support).state)
     if prelude is not None:
         params, state = fit(prelude, bank.under(prelude.prepared(bank.params)), support)
         heads = prelude.adapted_heads(state, params.heads)
@@ -53,7 +53,7 @@ def fit(method: Method, bank: Bank, support: Support) -> Fitted:
     if method.trains_backbone:
         return _fit_backbone(method, bank, support)
     clean, views = frozen_inputs(method, bank, support.rows)
-    return Fitted(bank.params, solve(method, bank.params.heads, clean, views, support.members))
+    return Fitted(bank.params, solve(method, bank.params.heads, clean, views, support.members, findings))
 
 
 def _fit_backbone(method: Method, bank: Bank, support: Support) -> Fitted:

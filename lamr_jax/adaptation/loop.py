@@ -36,15 +36,17 @@ BatchSource = Callable[[depth.Weights, jax.Array], Batch]  # trained backbone we
 
 
 @functools.partial(jax.jit, static_argnums=0)
-def solve(method: Method, heads: Tree, support: Tree, views: Tree | None, members: jax.Array) -> Tree:
+def solve(
+    method: Method, heads: Tree, support: Tree, views: Tree | None, members: jax.Array, findings: Tree = None
+) -> Tree:
     """Fits a method on a frozen backbone's encodings: `support` [image, ...] and `views` [image, view, ...]."""
 
     def batch(_: depth.Weights, step: jax.Array) -> Batch:
         inputs = support if views is None else jax.tree.map(lambda leaf: leaf[:, step % leaf.shape[1]], views)
         return Batch(inputs, members, slice(None), members)
 
-    state = method.start(heads, support, members)
-    if method.steps:
+    state = method.start(heads, support, members) | (findings or {})
+    if method.has_loss and method.steps:
         step = functools.partial(_step, method, batch, members)
         state = jax.lax.fori_loop(0, method.steps, step, _begin(method, state, {}, members)).trained["state"]
     return method.finish(state, heads, support, members)

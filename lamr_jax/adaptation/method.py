@@ -1,8 +1,9 @@
 """A method is data for the inner loop: what is trained, its loss, and how queries are scored."""
 
 import dataclasses
+import inspect
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import optax
@@ -23,6 +24,16 @@ class Batch(NamedTuple):
     all_members: jax.Array  # `members` of the whole support set
 
 
+class Plan(NamedTuple):
+    """What a method wants done before it starts."""
+
+    prelude: "Method | None" = None  # whose adapted model it starts from
+    findings: Tree = None  # a dictionary to add to its starting state
+
+
+TryOut = Callable[["Method"], Tree]  # fits a method to the same support set, and gives its state
+
+
 def by_part(**optimizers: optax.GradientTransformation) -> optax.GradientTransformation:
     """An optimiser for each entry of a dictionary. Unlike `optax.partition` by keys, these nest."""
 
@@ -40,7 +51,7 @@ def by_part(**optimizers: optax.GradientTransformation) -> optax.GradientTransfo
 class Method:
     """The fields are the user's settings. `start`, `loss`, `finish` and `scores` are pure, and run under jit.
 
-    Their `state` is any pytree of arrays; `support` and `queries` are what `encoder` makes of the images.
+    Their `state` is a nested dictionary of arrays; `support` and `queries` are what `encoder` makes of the images.
     """
 
     steps: int = 0
@@ -62,6 +73,15 @@ class Method:
         if not 0 < self.min_area <= 1:
             raise InputError(f"The setting min_area must be above 0 and at most 1, not {self.min_area}.")
 
+    def settings(self) -> dict[str, Any]:
+        """The fields that have an effect: with no loss, the inner loop's have none unless a method redeclares them."""
+        declared = {name for kind in type(self).__mro__ if kind is not Method for name in inspect.get_annotations(kind)}
+        return {name: value for name, value in vars(self).items() if self.has_loss or name in declared}
+
+    @property
+    def has_loss(self) -> bool:
+        return type(self).loss is not Method.loss
+
     @property
     def depths(self) -> tuple[str, ...]:
         return DEPTHS
@@ -76,7 +96,7 @@ class Method:
 
     @property
     def trains_backbone(self) -> bool:
-        return self.depth != "none" and self.steps > 0
+        return self.has_loss and self.depth != "none" and self.steps > 0
 
     @property
     def shares_encodings(self) -> bool:
@@ -90,9 +110,9 @@ class Method:
         """The model as this method needs it, before any image is seen."""
         return params
 
-    def prelude(self, params: Params, try_out: Callable[["Method"], Tree]) -> "Method | None":
-        """A method whose adapted model this one starts from. `try_out` fits any method, and returns its state."""
-        return None
+    def plan(self, params: Params, try_out: TryOut) -> Plan:
+        """Runs on the host, so it may branch on what `try_out` finds. A method that plans shares no encodings."""
+        return Plan()
 
     def start(self, heads: Tree, support: Tree, members: jax.Array) -> Tree:
         """What is trained above the backbone; `heads` are the model's."""

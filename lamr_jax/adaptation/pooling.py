@@ -55,7 +55,10 @@ class PooledHeads(Encoder):
             "colours": _colours(images),
             "thumbnail": jnp.pad(_coarse(images, 8), [(0, 0), (0, 1)], constant_values=8),  # keeps the brightness
         }
-        heads |= {f"centre covariance {depth}": self.covariance(layers[depth - 1].cells, self.focus, depth) for depth in depths}
+        heads |= {
+            f"centre covariance {depth}": self.covariance(layers[depth - 1].cells, self.focus, depth)
+            for depth in depths
+        }
         heads |= {
             f"covariance {depth}": self.covariance(layers[depth - 1].cells, 0.0, 99 + depth) for depth in (middle, last)
         }
@@ -76,7 +79,10 @@ def pooled_depths(blocks: int) -> list[int]:
 
 
 def fourth_root(matrices: jax.Array) -> jax.Array:
-    """Of positive semi-definite [..., d, d], up to scale. It evens out the few directions that would dominate."""
+    """Of positive semi-definite [..., d, d], up to scale. It evens out the few directions that would dominate.
+
+    The iterations stop before the weakest directions have converged, which keeps noise from being raised too.
+    """
     return _square_root(_square_root(matrices, 8), 5)
 
 

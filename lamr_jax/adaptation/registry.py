@@ -58,10 +58,10 @@ def get_method(name: str, /, **settings: Any) -> Method:
     """The named method, with `settings` in place of its defaults."""
     if not isinstance(name, str) or name not in METHODS:
         raise unknown("method", name, METHODS)
-    defaults = dataclasses.asdict(METHODS[name])
+    defaults = METHODS[name].settings()
     for setting, value in settings.items():
         if setting not in defaults:
-            raise unknown(f"{name} setting", setting, defaults)
+            raise unknown(f"{name} setting", setting, defaults or ["(it has none)"])
         kind = type(defaults[setting])
         if not isinstance(value, _ACCEPTED.get(kind, kind)):
             raise InputError(f"The setting {setting} takes a value like {defaults[setting]!r}, not {value!r}.")

@@ -40,7 +40,7 @@ def save_classifier(classifier: Classifier, path: str | os.PathLike[str]) -> Non
         "format": FORMAT,
         "architecture": params.architecture.to_dict(),
         "method": classifier.method_name,
-        "settings": dataclasses.asdict(classifier.method),
+        "settings": classifier.method.settings(),
         "classes": [_checked(label) for label in classifier.classes],
         "intensity": classifier.intensity and dataclasses.astuple(classifier.intensity),
         "sharpness": classifier.sharpness,

@@ -45,9 +45,11 @@ class ConvNorm(nn.Module):
 def _moments(y: jax.Array, batch: BatchStatistics) -> tuple[jax.Array, jax.Array]:
     """Each channel's mean and variance, from one pass over `y` [image, row, column, channel]."""
     where = None if batch.mask is None else batch.mask[:, None, None, None]
-    mean, square = y.mean((0, 1, 2), where=where), (y * y).mean((0, 1, 2), where=where)
+    images = len(y) if batch.mask is None else batch.mask.sum()
+    sums = y.sum((0, 1, 2), where=where), (y * y).sum((0, 1, 2), where=where)
     if batch.axis_name is not None:
-        mean, square = jax.lax.pmean((mean, square), batch.axis_name)
+        sums, images = jax.lax.psum((sums, images), batch.axis_name)
+    mean, square = (total / images / (y.shape[1] * y.shape[2]) for total in sums)
     return mean, jnp.maximum(square - mean * mean, 0)
 
 

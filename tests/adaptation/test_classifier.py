@@ -202,6 +202,7 @@ def test_the_activation_map_peaks_on_the_evidence(params, method):
         ({"method": "lamr", "steps": "many"}, "steps takes a value like 100"),
         ({"method": "lamr", "steps": -1}, "steps must be zero or more"),
         ({"method": "auto++", "depth": "deep"}, "'deep'.*last"),
+        ({"steps": 10}, "'steps'.*selectivity"),
         ({"seed": -1}, "seed"),
     ],
 )

@@ -73,7 +73,8 @@ def test_bicubic_weights_at_half_a_pixel():
     np.testing.assert_allclose(bicubic_matrix(5, 5), np.eye(5), atol=1e-7)
 
 
-# The length, sum and maximum of PyTorch's own summary of the image below; benchmarks/hub_parity.py makes the full comparison.
+# The length, sum and maximum of PyTorch's own summary of the image below.
+# benchmarks/hub_parity.py makes the full comparison.
 PYTORCH = {
     "facebook/dinov2-small": (49.9988, -9.0731, 7.8250),
     "timm/resnet18.a1_in1k": (6.7311, 45.0018, 3.5666),

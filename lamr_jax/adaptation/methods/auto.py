@@ -1,7 +1,6 @@
 """`auto`: many training-free heads, weighted for the task at hand, under one closed-form readout."""
 
 import dataclasses
-from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
@@ -10,7 +9,7 @@ import numpy as np
 from lamr_jax.adaptation import ridge
 from lamr_jax.adaptation.encoders import Encoder, encoding_shapes
 from lamr_jax.adaptation.losses import class_means
-from lamr_jax.adaptation.method import Method
+from lamr_jax.adaptation.method import Method, Plan, TryOut
 from lamr_jax.adaptation.methods.lamr import Lamr
 from lamr_jax.adaptation.pooling import SOURCE, SUMMARY, UPRIGHT_SUMMARY, PooledHeads, exact_matmul
 from lamr_jax.errors import InputError
@@ -59,8 +58,8 @@ class Auto(Method):
     def shares_encodings(self) -> bool:
         return not self.lamr_steps
 
-    def prelude(self, params: Params, try_out: Callable[[Method], Tree]) -> Method | None:
-        return Lamr(steps=self.lamr_steps) if self.lamr_steps else None
+    def plan(self, params: Params, try_out: TryOut) -> Plan:
+        return Plan(Lamr(steps=self.lamr_steps) if self.lamr_steps else None)
 
     def log_prior(self, name: str, known: jax.Array) -> jax.Array:
         if name.startswith(TRAINED):
@@ -77,7 +76,7 @@ class Auto(Method):
         errors = jax.lax.map(lambda kernel: ridge.leave_one_out_error(kernel, members, self.ridge), kernels)
         known = familiarity(support.get(f"{SOURCE} joint", support[UPRIGHT_SUMMARY]), members)
         priors = jnp.stack([self.log_prior(name, known) for name in support])
-        weights = jax.nn.softmax(priors - self.selectivity * jnp.log(errors + 1e-6))
+        weights = state.get("weights", jax.nn.softmax(priors - self.selectivity * jnp.log(errors + 1e-6)))
         duals = ridge.coefficients((weights[:, None, None] * kernels).sum(0), members, self.ridge)
 
         def head(name: str, weight: jax.Array) -> Tree:

@@ -1,38 +1,45 @@
-"""`auto++`: `auto` on a backbone that the LAMR losses have adapted, as deeply as the support set calls for."""
+"""`auto++`: `auto` on a backbone that the LAMR losses have adapted, if the support set calls for that."""
 
 import dataclasses
-from collections.abc import Callable
 
+import jax
 import jax.numpy as jnp
 import optax
 
 from lamr_jax.adaptation.depth import DEPTHS
-from lamr_jax.adaptation.method import Method
-from lamr_jax.adaptation.methods.auto import Auto
+from lamr_jax.adaptation.method import Plan, TryOut
+from lamr_jax.adaptation.methods.auto import FAMILIARITY, Auto
 from lamr_jax.adaptation.methods.lamr import Lamr
-from lamr_jax.models.params import Params, Tree
+from lamr_jax.models.params import Params
 
 WARM_UP = 5
+SOLVED = 0.05  # a leave-one-out error below which adapting has nothing to gain
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class BackboneLamr(Lamr):
+class AdamLamr(Lamr):
     """LAMR++ with Adam on the backbone, at a rate that warms up and then falls to zero."""
 
     batch_statistics: bool = False
 
     def backbone_optimizer(self) -> optax.GradientTransformation:
-        def rate(step):  # type: ignore
-            return self.backbone_rate * jnp.minimum(
-                (step + 1) / WARM_UP, (self.steps - step) / max(self.steps - WARM_UP, 1)
-            )
+        def rate(step: jax.typing.ArrayLike) -> jax.Array:
+            taken = jnp.asarray(step)
+            rising, falling = (taken + 1) / WARM_UP, (self.steps - taken) / max(self.steps - WARM_UP, 1)
+            return self.backbone_rate * jnp.minimum(rising, falling)
 
         return optax.adam(rate)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class AutoDeep(Auto):
+    """The head weights are those of the frozen backbone: once it has trained on an image, none can be left out."""
+
     depth: str = "auto"
+    steps: int = 40
+    backbone_rate: float = 5e-5
+    min_area: float = 0.4
+    jitter: float = 0.2
 
     @property
     def depths(self) -> tuple[str, ...]:
@@ -40,7 +47,20 @@ class AutoDeep(Auto):
 
     @property
     def shares_encodings(self) -> bool:
-        return False
+        return self.depth == "none" and super().shares_encodings
 
-    def prelude(self, params: Params, try_out: Callable[[Method], Tree]) -> Method | None:
-        return BackboneLamr(steps=40, depth="all", backbone_rate=5e-5, min_area=0.4, turns=True)
+    def plan(self, params: Params, try_out: TryOut) -> Plan:
+        frozen = try_out(Auto(turns=self.turns, focus=self.focus, ridge=self.ridge, selectivity=self.selectivity))
+        depth = (
+            chosen_depth(float(frozen["familiarity"]), float(frozen["error"])) if self.depth == "auto" else self.depth
+        )
+        if depth == "none":
+            return super().plan(params, try_out)
+        shared = {name: getattr(self, name) for name in ("min_area", "jitter", "turns", "backbone_rate")}
+        weights = jnp.stack([head["weight"] for _, head in sorted(frozen["heads"].items())])
+        return Plan(AdamLamr(depth=depth, steps=self.steps, **shared), {"weights": weights})
+
+
+def chosen_depth(familiarity: float, error: float) -> str:
+    """No adaptation for things that the backbone knows, or tells apart already. `error` is 0 if it is unknown."""
+    return "none" if familiarity > FAMILIARITY[1] or 0 < error < SOLVED else "all"

@@ -1,7 +1,6 @@
 """Linear classifiers on many layers of many extractors: All-EBDs and IMS-f (Guo et al. 2020)."""
 
 import dataclasses
-from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
@@ -10,7 +9,7 @@ import optax
 
 from lamr_jax.adaptation.encoders import Encoder, Summaries
 from lamr_jax.adaptation.loop import solve
-from lamr_jax.adaptation.method import Batch, Method, by_part
+from lamr_jax.adaptation.method import Batch, Plan, TryOut, by_part
 from lamr_jax.adaptation.methods.classifiers import FineTune
 from lamr_jax.models.params import Params, Tree
 
@@ -39,8 +38,8 @@ class IncrementalSelection(AllEmbeddings):
     def shares_encodings(self) -> bool:
         return not self.tuning_steps
 
-    def prelude(self, params: Params, try_out: Callable[[Method], Tree]) -> Method | None:
-        return FineTune(steps=self.tuning_steps, depth="all") if self.tuning_steps else None
+    def plan(self, params: Params, try_out: TryOut) -> Plan:
+        return Plan(FineTune(steps=self.tuning_steps, depth="all") if self.tuning_steps else None)
 
     def start(self, heads: Tree, support: Tree, members: jax.Array) -> Tree:
         counts = self._select(support, members)
