@@ -58,7 +58,7 @@ def fit(method: Method, bank: Bank, support: Support) -> Fitted:
 
 def _fit_backbone(method: Method, bank: Bank, support: Support) -> Fitted:
     pixels = bank.frames(support.rows)
-    frames = jax.device_put(Frames(pixels, image_seeds(pixels, bank.seed), support.members))
+    frames = Frames(*jax.device_put((pixels, image_seeds(pixels, bank.seed), support.members)))
 
     def settled(params: Params) -> tuple[Params, Tree]:
         if method.batch_statistics and params.statistics:

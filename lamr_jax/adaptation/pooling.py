@@ -64,7 +64,7 @@ class PooledHeads(Encoder):
         }
         trained = params.architecture.heads
         if trained.order == 2 or len(trained.names) > 1:
-            features = sum(run_heads(params, seen[-1]) for _, seen in views)
+            features = jnp.stack([run_heads(params, seen[-1]) for _, seen in views]).mean(0)
             heads |= {f"{SOURCE} {name}": features[index] for index, name in enumerate(trained.names)}
         return {name: unit(features) for name, features in heads.items()}
 

@@ -17,7 +17,7 @@ from lamr_jax.models.params import Tree
 class Logistic(Method):
     """Features are normalised, centred on the support set and normalised again; classes weigh the same."""
 
-    c: float = 10.0  # scikit-learn's C
+    c: float = 100.0  # scikit-learn's C
 
     @property
     def encoder(self) -> Encoder:
