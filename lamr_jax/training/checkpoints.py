@@ -1,5 +1,7 @@
 """A run's progress on disk. The arrays are NumPy's, so any number of devices and hosts can resume from them."""
 
+import os
+import re
 from pathlib import Path
 
 import jax
@@ -31,7 +33,7 @@ class Checkpoints:
             saved = self._manager.save(step, args=ocp.args.PyTreeSave(arrays))
         except Exception as error:  # TensorStore reports a full disk as a ValueError, or a bare Exception
             raise InputError(
-                f"Cannot save step {step} in {self._folder}: {_first_line(error)}. "
+                f"Cannot save step {step} in {self._folder}: {_reason(error)}. "
                 f"The same command resumes from step {latest or 0}."
             ) from error
         if not saved:
@@ -46,7 +48,7 @@ class Checkpoints:
         try:
             arrays = self._manager.restore(step, args=ocp.args.PyTreeRestore())
         except Exception as error:
-            raise InputError(f"{where} is damaged: {_first_line(error)}. {advice}") from error
+            raise InputError(f"{where} is damaged: {_reason(error)}. {advice}") from error
         if (version := int(arrays.pop("format", 0))) != FORMAT:
             raise InputError(f"{where} has format {version}, and this lamr-jax reads format {FORMAT}. {advice}")
         expected = _by_name(like)
@@ -67,5 +69,7 @@ def _by_name(tree: Tree) -> dict[str, np.ndarray]:
     return {"-".join(jax.tree_util.keystr(path).translate(words).split()): np.asarray(leaf) for path, leaf in leaves}
 
 
-def _first_line(error: Exception) -> str:
+def _reason(error: Exception) -> str:
+    if code := re.search(r"os_error_code='(\d+)'", str(error)):  # TensorStore puts it last, after several long paths
+        return os.strerror(int(code[1]))
     return str(error).partition("\n")[0][:300] or type(error).__name__
