@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 import jax
 import numpy as np
 
+from lamr_jax.adaptation.encoders import pixels_seen
 from lamr_jax.adaptation.method import Method
 from lamr_jax.config import Config
 from lamr_jax.data.sets import LabelledSet
@@ -63,14 +64,17 @@ def _training_flops(recipe: Recipe, sets: Mapping[str, LabelledSet]) -> float:
 
 def _evaluation_flops(config: Config, architecture: Architecture, method: Method) -> float:
     settings, (backbone, heads), total = config.eval, _forward_flops(architecture), 0.0
+    looks = pixels_seen(method.encoder, architecture.backbone) / architecture.backbone.image_size**2
     for episodes in map(settings.episodes_for, settings.targets):
         support, queries = (
             episodes * settings.way * sum(n) for n in (settings.shots, [settings.queries] * len(settings.shots))
         )
-        if method.trains_backbone:
+        if not method.shares_encodings:
             total += backbone * (_TRAINING_COST * method.steps * support + queries)
         else:
-            total += backbone * (min(_TARGET_IMAGES, support + queries) + method.views * min(_TARGET_IMAGES, support))
+            total += backbone * (
+                looks * min(_TARGET_IMAGES, support + queries) + method.views * min(_TARGET_IMAGES, support)
+            )
             total += 2 * heads * method.steps * support
     return total
 
@@ -90,7 +94,7 @@ def _forward_flops(architecture: Architecture) -> tuple[float, float]:
 
 def _flops_per_second() -> float:
     square, times = np.ones((1024, 1024), np.float32), []
-    for _ in range(3):
+    for _ in range(10):
         started = time.perf_counter()
         np.matmul(square, square)
         times.append(time.perf_counter() - started)
