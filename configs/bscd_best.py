@@ -1,8 +1,7 @@
 """Our best on the BSCD-FSL targets: `auto` and `auto++` on DINOv2-small, against logistic regression. No training."""
 
-from lamr_jax.configs import bscd
-
 from lamr_jax.config import Config, changed
+from lamr_jax.configs import bscd
 
 
 def get_config() -> Config:

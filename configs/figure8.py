@@ -1,8 +1,7 @@
 """LAMR's Figure 8: 1 to 16 splits of mini-ImageNet, at random (three trials) and by clustering."""
 
-from lamr_jax.configs import bscd
-
 from lamr_jax.config import Config, Variant, changed
+from lamr_jax.configs import bscd
 
 
 def get_config() -> Config:

@@ -1,8 +1,7 @@
 """LAMR's Table 1: the multi-source methods on the same episodes, and untrained weights as a control."""
 
-from lamr_jax.configs import bscd
-
 from lamr_jax.config import Config, Variant, changed
+from lamr_jax.configs import bscd
 
 
 def get_config() -> Config:

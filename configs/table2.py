@@ -1,8 +1,7 @@
 """LAMR's Table 2: mini-ImageNet in two random splits, tested on its novel classes, against the plain extractor."""
 
-from lamr_jax.configs import bscd
-
 from lamr_jax.config import Config, Variant, changed
+from lamr_jax.configs import bscd
 
 
 def get_config() -> Config:

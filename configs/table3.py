@@ -1,8 +1,7 @@
 """LAMR's Table 3: mini-ImageNet as the only source, and the four BSCD-FSL targets."""
 
-from lamr_jax.configs import bscd
-
 from lamr_jax.config import Config, Variant, changed
+from lamr_jax.configs import bscd
 
 
 def get_config() -> Config:

@@ -1,8 +1,7 @@
 """LAMR's Table 4: one source, the merged sources and the multi-head model, each with no adaptation."""
 
-from lamr_jax.configs import bscd
-
 from lamr_jax.config import Config, Variant, changed
+from lamr_jax.configs import bscd
 
 
 def get_config() -> Config:

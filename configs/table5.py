@@ -1,8 +1,7 @@
 """The multi-source half of LAMR's Table 5: all eight combinations of the three adaptation losses."""
 
-from lamr_jax.configs import bscd
-
 from lamr_jax.config import Config, changed
+from lamr_jax.configs import bscd
 
 
 def get_config() -> Config:

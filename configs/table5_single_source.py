@@ -1,8 +1,7 @@
 """The single-source half of LAMR's Table 5, on mini-ImageNet in two random splits."""
 
-from lamr_jax.configs import table5
-
 from lamr_jax.config import Config, Variant, changed
+from lamr_jax.configs import table5
 
 
 def get_config() -> Config:

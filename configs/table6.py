@@ -1,8 +1,7 @@
 """LAMR's Table 6: other classifiers on the same multi-source model."""
 
-from lamr_jax.configs import bscd
-
 from lamr_jax.config import Config, changed
+from lamr_jax.configs import bscd
 
 
 def get_config() -> Config:

@@ -1,8 +1,7 @@
 """x-EML's Figure 2: backbones of more and more blocks."""
 
-from lamr_jax.configs import xeml
-
 from lamr_jax.config import Config, Variant, changed
+from lamr_jax.configs import xeml
 
 
 def get_config() -> Config:

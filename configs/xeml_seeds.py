@@ -1,8 +1,7 @@
 """x-EML against x-EML*, whose episodes stay within one domain, over three seeds."""
 
-from lamr_jax.configs import xeml
-
 from lamr_jax.config import Config, Variant, changed
+from lamr_jax.configs import xeml
 
 
 def get_config() -> Config:

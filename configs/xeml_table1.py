@@ -1,8 +1,7 @@
 """x-EML's Table 1: its seven rows, and untrained weights as a control."""
 
-from lamr_jax.configs import xeml
-
 from lamr_jax.config import Config, Variant, changed
+from lamr_jax.configs import xeml
 
 
 def get_config() -> Config:

@@ -1,8 +1,7 @@
 """x-EML's Table 2: Meta-Dataset's episodes of varying ways and shots, on its sets as class folders."""
 
-from lamr_jax.configs import xeml
-
 from lamr_jax.config import Config, changed
+from lamr_jax.configs import xeml
 
 
 def get_config() -> Config:

@@ -177,8 +177,8 @@ def test_bad_support_sets_each_get_their_own_line(fit, tmp_path, support):
 
 def test_misspelt_names_get_the_choices(fit, support):
     assert fit(support, "--method=lmar").refuses("'lmar'", "lamr++")
-    assert fit(support, "--set=stesp=1").refuses("'stesp'", "steps")
-    assert fit(support, "--set=steps=many").refuses("steps", "'many'")
+    assert fit(support, "--method=lamr", "--set=stesp=1").refuses("'stesp'", "steps")
+    assert fit(support, "--method=lamr", "--set=steps=many").refuses("steps", "'many'")
     assert fit(support, "--set=steps").refuses("name=value")
     assert fit(support, "--set=lamr.steps=1").refuses("lamr", "nnc")
     assert fit(support, "--backbone=dinov2").refuses("dinov2", "facebook/")
@@ -189,9 +189,11 @@ def test_fit_passes_on_settings_and_replaces_only_a_classifier(fit, lamr, suppor
     assert fit(support).refuses("model") and Path("model").read_text() == "mine"
     assert lamr("predict", "model", support).refuses("not a saved classifier")
     Path("model").unlink()
-    assert fit(support).status == fit(support, "--set", "turns=false", "--set", "nnc.jitter=0.2").status == 0
-    assert fit(support, "--set", "jitter=0.125").status == 0
-    assert lamr_jax.load_classifier("model").method.jitter == 0.125
+    assert fit(support).status == 0
+    settings = ("--set=turns=false", "--set=lamr.jitter=0.125", "--set=steps=1", "--set=views=1")
+    assert fit(support, "--method=lamr", *settings).status == 0
+    method = lamr_jax.load_classifier("model").method
+    assert (method.turns, method.jitter, method.steps) == (False, 0.125, 1)
 
 
 def test_sixteen_bit_images_keep_the_classifiers_scale(fit, lamr, tmp_path):

@@ -33,7 +33,7 @@ trap 'kill -KILL $first $second' TERM
 "$@" & first=$!
 "$@" & second=$!
 echo $first $second >"$MOCKS/job-$SLURM_JOB_ID"
-wait $first && wait $second
+wait $first; wait $second
 """
 SCANCEL = 'kill -"${1#--signal=}" $(cat "$MOCKS/job-$2")'
 GCLOUD = """
@@ -43,7 +43,7 @@ for worker in "$MOCKS"/worker{0,1}; do
   if [[ $4 == scp ]]; then cp "$5" "${6#pod:}" & else bash -c "${8#--command=}" & fi
   pids+=($!)
 done
-wait ${pids[0]} && wait ${pids[1]}
+wait ${pids[0]}; wait ${pids[1]}
 """
 
 

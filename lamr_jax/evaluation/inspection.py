@@ -83,7 +83,7 @@ def _embeddings(before: Classifier, after: Classifier, queries: LabelledSet, par
 
 def _maps(before: Classifier, after: Classifier, queries: LabelledSet) -> list[dict[str, str]]:
     """The first query of each class, whether or not either classifier gets it right."""
-    images = [queries.images[row] for row in np.unique(queries.labels, return_index=True)[1]]
+    images = [queries.images[row] for row in np.unique(queries.labels, return_index=True)[1].tolist()]
     pictures = [preview(image, _TILE) for image in images]
     tiles = [{"label": str(name), "image": _jpeg(p)} for name, p in zip(queries.classes, pictures, strict=True)]
     for stage, classifier in (("before", before), ("after", after)):

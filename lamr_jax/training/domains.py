@@ -27,7 +27,7 @@ def check_domains(sets: Sequence[LabelledSet], episodes: EpisodeConfig) -> None:
     for labelled in sets:
         if len(labelled.classes) < episodes.way:
             raise InputError(f"{labelled.name} has {len(labelled.classes)} classes; episodes need {episodes.way}.")
-        for label, count in zip(labelled.classes, np.bincount(labelled.labels), strict=True):
+        for label, count in zip(labelled.classes, np.bincount(labelled.labels).tolist(), strict=True):
             held = _held_out(count, episodes)
             if count < (need := held + episodes.shot + episodes.queries):
                 raise InputError(
