@@ -1,5 +1,8 @@
 """DINOv2 vision transformers (Oquab et al. 2024) of any size."""
 
+import functools
+from typing import Any
+
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
@@ -48,6 +51,17 @@ class Block(nn.Module):
         return x + dense("fc2", channels, y) * self.param("gain2", nn.initializers.ones, (channels,))
 
 
+# Under their own jit, the blocks are traced once and not each anew, which shortens a command's start-up.
+@functools.partial(jax.jit, static_argnums=(1, 2))
+def _init_block(key: jax.Array, block: Block, channels: int) -> Any:
+    return block.init(key, jnp.zeros((1, 2, channels)))["params"]
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _run_block(block: Block, weights: Any, x: jax.Array) -> Any:
+    return block.apply({"params": weights}, x)
+
+
 class DinoV2(Backbone):
     """Every block's tokens pass through the final norm; the class token is the summary."""
 
@@ -73,7 +87,8 @@ class DinoV2(Backbone):
         x = jnp.concatenate([jnp.broadcast_to(token, (count, 1, self.channels)), x], 1)
 
         norm, layers = nn.LayerNorm(self.epsilon, dtype=dtype, name="norm"), []
+        block = Block(self.heads, self.hidden, self.gated, self.epsilon, dtype, parent=None)
         for index in range(self.depth):
-            x = Block(self.heads, self.hidden, self.gated, self.epsilon, dtype, name=f"block{index}")(x)
+            x = _run_block(block, self.param(f"block{index}", _init_block, block, self.channels), x)
             layers.append(Layer(norm(x[:, 1:]).reshape(count, side, side, -1), norm(x[:, 0])))
         return tuple(layers)
