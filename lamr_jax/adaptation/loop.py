@@ -4,6 +4,7 @@ import functools
 from collections.abc import Callable
 from typing import NamedTuple
 
+import chex
 import jax
 import jax.numpy as jnp
 import optax
@@ -40,6 +41,8 @@ def solve(
     method: Method, heads: Tree, support: Tree, views: Tree | None, members: jax.Array, findings: Tree = None
 ) -> Tree:
     """Fits a method on a frozen backbone's encodings: `support` [image, ...] and `views` [image, view, ...]."""
+
+    chex.assert_tree_shape_prefix((support, views), members.shape[:1])
 
     def batch(_: depth.Weights, step: jax.Array) -> Batch:
         inputs = support if views is None else jax.tree.map(lambda leaf: leaf[:, step % leaf.shape[1]], views)
@@ -87,6 +90,7 @@ def _begin(method: Method, state: Tree, backbone: depth.Weights, members: jax.Ar
 def _step(method: Method, batch: BatchSource, members: jax.Array, step: jax.Array, carry: Carry) -> Carry:
     def loss(trained: dict[str, Tree]) -> tuple[jax.Array, jax.Array]:
         losses = method.loss(trained["state"], batch(trained["backbone"], step))
+        chex.assert_rank(losses, {0, 1})
         return losses.sum(), losses
 
     gradients, losses = jax.grad(loss, has_aux=True)(carry.trained)

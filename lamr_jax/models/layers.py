@@ -53,12 +53,14 @@ def _moments(y: jax.Array, batch: BatchStatistics) -> tuple[jax.Array, jax.Array
     return mean, jnp.maximum(square - mean * mean, 0)
 
 
-def _windows(x: jax.Array) -> jax.Array:
-    """[image, row, column, channel] as [image, row / 2, 2, column / 2, 2, channel]."""
-    images, rows, columns, channels = x.shape
-    return x.reshape(images, rows // 2, 2, columns // 2, 2, channels)
-
-
 def max_pool(x: jax.Array) -> jax.Array:
-    """2x2 max pooling that drops an odd last row and column."""
-    return _windows(x[:, : x.shape[1] // 2 * 2, : x.shape[2] // 2 * 2]).max((2, 4))
+    """2x2 max pooling of [image, row, column, channel], which drops an odd last row and column."""
+    rows, columns = x.shape[1] // 2, x.shape[2] // 2
+    windows = x[:, : 2 * rows, : 2 * columns].reshape(len(x), rows, 2, columns, 2, -1)
+    pairs = _larger(windows[:, :, 0], windows[:, :, 1])
+    return _larger(pairs[:, :, :, 0], pairs[:, :, :, 1])
+
+
+def _larger(a: jax.Array, b: jax.Array) -> jax.Array:
+    """Not `max`, whose gradient looks for an equal value: XLA may recompute that with other rounding, and find none."""
+    return jnp.where(a >= b, a, b)
