@@ -80,16 +80,22 @@ def main() -> None:
     parser.add_argument("--episodes", type=int, default=200)
     parser.add_argument("--half", type=int, choices=(0, 1), help="use only this half of each class")
     parser.add_argument("--backbone", default=DEFAULT)
+    parser.add_argument("--quick", action="store_true", help="leave out the variants of auto that must embed anew")
     args = parser.parse_args()
+    variants = {
+        name: method
+        for name, method in VARIANTS.items()
+        if not (args.quick and isinstance(method, Auto) and method.encoder != PooledHeads())
+    }
     enable_cache()
     params = lamr_jax.load(args.backbone)
-    accuracy = np.zeros((len(TASKS), len(VARIANTS), len(args.sets), args.episodes))
+    accuracy = np.zeros((len(TASKS), len(variants), len(args.sets), args.episodes))
     for column, name in enumerate(args.sets):
         labelled = open_set(name, args.data_root)
         labelled = labelled if args.half is None else labelled.half(args.half)
         evaluator = Evaluator(params, labelled, seed=0)
         tasks = [draw(labelled, sizes, args.episodes) for sizes in TASKS.values()]
-        for row, method in enumerate(VARIANTS.values()):
+        for row, method in enumerate(variants.values()):
             for table, episodes in enumerate(tasks):
                 for position, predicted in evaluator.run(method, episodes):
                     accuracy[table, row, column, position] = 100 * np.mean(predicted == episodes[position].query_labels)
@@ -97,7 +103,7 @@ def main() -> None:
     for task, (full, *others) in zip(TASKS, accuracy, strict=True):
         print(f"\n| {task} | {' | '.join(args.sets)} | mean |\n{'|---' * (len(args.sets) + 2)}|")
         print(f"| auto | {' | '.join(f'{value:.1f}' for value in full.mean(1))} | {full.mean():.2f} |")
-        for variant, other in zip(list(VARIANTS)[1:], others, strict=True):
+        for variant, other in zip(list(variants)[1:], others, strict=True):
             change = other - full
             interval = 1.96 * np.sqrt(change.var(1, ddof=1).sum() / args.episodes) / len(args.sets)
             cells = " | ".join(f"{value:+.1f}" for value in change.mean(1))

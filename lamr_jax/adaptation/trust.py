@@ -8,6 +8,7 @@ import numpy as np
 
 Z = 1.96
 SUSPECT_PROBABILITY = 0.15  # of the given label, relative to the predicted one
+INDEPENDENCE = 0.6  # folds share training images, so their results count as fewer observations
 SHOWN = 10
 
 
@@ -89,7 +90,9 @@ class HeldOut:
         doubtful = [i for i in wrong if top[i] > 0.5 and given[i] < SUSPECT_PROBABILITY * top[i]]
         return Report(
             accuracy=accuracy,
-            interval=None if accuracy is None else _wilson(accuracy, _effective_count(labels, self.groups[rows])),
+            interval=None
+            if accuracy is None
+            else _wilson(accuracy, INDEPENDENCE * _effective_count(labels, self.groups[rows])),
             chance=1 / len(classes),
             held_out=len(rows),
             class_accuracy=recall,

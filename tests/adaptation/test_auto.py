@@ -53,7 +53,7 @@ def test_auto_is_ridge_on_heads_weighted_by_prior_and_error():
     heads = {name: unit(normal(14, 8, seed=index) + 2) for index, name in enumerate(names)}
     heads["colours"][:10] = unit(heads["colours"][:10] + 0.4 * np.eye(8)[labels])
     balance = 10 / 3 / np.bincount(labels)[labels]
-    centred = [unit(x - np.average(x[:10], 0, balance)) for x in heads.values()]
+    centred = [unit(x - x[:10].mean(0)) for x in heads.values()]
     pairs = [(i, j) for i in range(10) for j in range(10) if labels[i] != labels[j]]
     correlations = [np.corrcoef(heads["upright summary"][[i, j]])[0, 1] for i, j in pairs]
     known = 1 - np.average(correlations, weights=[balance[i] * balance[j] for i, j in pairs])
@@ -61,11 +61,33 @@ def test_auto_is_ridge_on_heads_weighted_by_prior_and_error():
     weights = np.array([p * literal_error(x[:10], labels, 0.05) ** -4 for p, x in zip(priors, centred, strict=True)])
     joined = np.hstack([np.sqrt(w / weights.sum()) * x for w, x in zip(weights, centred, strict=True)])
     expected = primal_ridge(joined[:10], np.eye(3)[labels], balance, 0.05, joined[10:])
+    expected -= ridge.class_offsets(joined[:10] @ joined[:10].T, membership(labels, 10, 3), 0.05)
 
     members = membership(labels, 10, 3)
     assert familiarity(heads["upright summary"][:10], members) == pytest.approx(known, abs=1e-4)
     state = solve(Auto(), {}, {name: x[:10] for name, x in heads.items()}, None, members)
     np.testing.assert_allclose(Auto().scores(state, {name: x[10:] for name, x in heads.items()}), expected, atol=5e-3)
+
+
+def test_equal_classes_get_equal_offsets():
+    x = unit(normal(15, 6))
+    offsets = ridge.class_offsets(x @ x.T, membership(np.repeat(np.arange(4), 3), 15, 5), 0.05)[:4]
+    np.testing.assert_allclose(offsets, offsets[0], atol=1e-6)
+
+
+@pytest.mark.parametrize("sizes", [(1, 3, 40), (1, 1, 14), (5, 5, 30)])
+def test_on_a_hard_task_no_class_draws_the_others_queries(sizes):
+    """Plain ridge regression gives nearly all of these to the largest class."""
+    labels, truth, predicted = np.repeat(np.arange(3), sizes), np.repeat(np.arange(3), 50), []
+    for seed in range(5):
+        x = unit(
+            normal(len(labels) + 150, 300, seed=seed) + 0.3 * normal(3, 300, seed=99 - seed)[[*labels, *truth]] + 1
+        )
+        support, queries = ({"upright summary": part} for part in np.split(x, [len(labels)]))
+        state = solve(Auto(), {}, support, None, membership(labels, len(labels), 3))
+        predicted.append(Auto().scores(state, queries).argmax(1))
+    shares = np.bincount(np.ravel(predicted), minlength=3) / np.size(predicted)
+    assert shares.min() > 0.2 and shares.max() < 0.45 and np.mean(np.array(predicted) == truth) > 0.7
 
 
 def test_the_fourth_root_is_the_eigendecompositions():

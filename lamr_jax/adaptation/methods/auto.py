@@ -68,8 +68,8 @@ class Auto(Method):
 
     def finish(self, state: Tree, heads: Tree, support: Tree, members: jax.Array) -> Tree:
         support = dict(sorted(support.items()))
-        balance = ridge.image_weights(members) / members.sum()
-        centres = {name: exact_matmul(balance, features) for name, features in support.items()}
+        shares = members.sum(1) / members.sum()
+        centres = {name: exact_matmul(shares, features) for name, features in support.items()}
         centred = {name: _centred(features, centres[name]) for name, features in support.items()}
         kernels = jnp.stack([exact_matmul(features, features.T) for features in centred.values()])
 
@@ -77,7 +77,8 @@ class Auto(Method):
         known = familiarity(support.get(f"{SOURCE} joint", support[UPRIGHT_SUMMARY]), members)
         priors = jnp.stack([self.log_prior(name, known) for name in support])
         weights = state.get("weights", jax.nn.softmax(priors - self.selectivity * jnp.log(errors + 1e-6)))
-        duals = ridge.coefficients((weights[:, None, None] * kernels).sum(0), members, self.ridge)
+        kernel = (weights[:, None, None] * kernels).sum(0)
+        duals = ridge.coefficients(kernel, members, self.ridge)
 
         def head(name: str, weight: jax.Array) -> Tree:
             return {
@@ -85,14 +86,14 @@ class Auto(Method):
                 "centre": centres[name],
                 "readout": weight * exact_matmul(centred[name].T, duals),
                 "prototypes": class_means(support[name] - centres[name], members),
-                "variance": balance @ jnp.square(support[name] - centres[name]).sum(1),
+                "variance": shares @ jnp.square(support[name] - centres[name]).sum(1),
             }
 
         # The key is a head's place in name order, since a source's name may hold any character.
         fitted = {f"{index:03}": head(*pair) for index, pair in enumerate(zip(support, weights, strict=True))}
         return {
             "heads": fitted,
-            "intercept": ridge.INTERCEPT * duals.sum(0),
+            "intercept": ridge.INTERCEPT * duals.sum(0) - ridge.class_offsets(kernel, members, self.ridge),
             "error": weights @ errors,
             "familiarity": known,
         }
