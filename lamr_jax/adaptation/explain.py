@@ -1,6 +1,7 @@
 """Class activation maps (Zhou et al. 2016), for any method and backbone."""
 
 import functools
+from itertools import chain
 
 import jax
 import jax.numpy as jnp
@@ -20,17 +21,20 @@ def activation_maps(method: Method, classes: int, fitted: Fitted, frames: jax.Ar
     That is the feature map times the lead's gradient, summed over the layers that the method reads. Under a linear
     classifier on an averaged map it is the classic CAM. A class token's gradient is laid on the patch tokens.
     """
-    (images, layers), *other_views = look(method.encoder, fitted.params, frames)
+    models = [(share, part, look(method.encoder, part.params, frames)) for share, part in fitted.parts(method)]
+    upright = [views[0][1] for *_, views in models]
 
-    def lead(layers: tuple[Layer, ...]) -> jax.Array:
-        encoded = method.encoder.pool(fitted.params, [(images, layers), *other_views])
-        scores = method.scores(fitted.state, encoded)[:, :classes]
+    def lead(upright: list[tuple[Layer, ...]]) -> jax.Array:
+        scores = jnp.zeros(())
+        for layers, (share, part, ((images, _), *other_views)) in zip(upright, models, strict=True):
+            encoded = method.encoder.pool(part.params, [(images, layers), *other_views])
+            scores += share * method.scores(part.state, encoded)[:, :classes]
         return (scores.max(1) - scores.mean(1)).sum()
 
     share = method.encoder.share(fitted.params.architecture.backbone)
     margin = round(SIDE * (1 - share) / 2)  # a central crop says nothing about the border
     shape = (len(frames), SIDE - 2 * margin, SIDE - 2 * margin)
-    parts = map(_contribution, layers, jax.grad(lead)(layers))
+    parts = map(_contribution, chain(*upright), chain(*jax.grad(lead)(upright)))
     total = sum(jax.image.resize(part, shape, "linear") for part in parts)
     return jnp.pad(total, [(0, 0), (margin, margin), (margin, margin)])
 

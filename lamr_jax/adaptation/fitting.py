@@ -18,6 +18,13 @@ from lamr_jax.models.params import Params, Tree
 class Fitted(NamedTuple):
     params: Params
     state: Tree
+    frozen: "Fitted | None" = None
+
+    def parts(self, method: Method) -> list[tuple[float, "Fitted"]]:
+        """Each model that has a say, with its share."""
+        if self.frozen is None:
+            return [(1.0, self)]
+        return [(method.adapted_share, self), (1 - method.adapted_share, self.frozen)]
 
 
 class Support(NamedTuple):
@@ -45,15 +52,16 @@ def frozen_inputs(method: Method, bank: Bank, rows: np.ndarray) -> tuple[Tree, T
 
 
 def fit(method: Method, bank: Bank, support: Support) -> Fitted:
-    prelude, findings = method.plan(bank.params, lambda other: fit(other, bank, support).state)
+    prelude, findings, frozen_state = method.plan(bank.params, lambda other: fit(other, bank, support).state)
+    frozen = None if frozen_state is None else Fitted(bank.params, frozen_state)
     if prelude is not None:
-        params, state = fit(prelude, bank.under(prelude.prepared(bank.params)), support)
+        params, state, _ = fit(prelude, bank.under(prelude.prepared(bank.params)), support)
         heads = prelude.adapted_heads(state, params.heads)
         bank = bank.under(Params(params.backbone, params.statistics, heads, params.architecture))
     if method.trains_backbone:
         return _fit_backbone(method, bank, support)
     clean, views = frozen_inputs(method, bank, support.rows)
-    return Fitted(bank.params, solve(method, bank.params.heads, clean, views, support.members, findings))
+    return Fitted(bank.params, solve(method, bank.params.heads, clean, views, support.members, findings), frozen)
 
 
 def _fit_backbone(method: Method, bank: Bank, support: Support) -> Fitted:
@@ -82,10 +90,15 @@ def in_chunks(
 def score(method: Method, fitted: Fitted, frames: np.ndarray, total: int = 0) -> tuple[np.ndarray, np.ndarray]:
     """Scores and similarities of uint8 frames, each [image, padded class]."""
 
-    def compute(chunk: np.ndarray) -> Tree:
-        return read_out(method, fitted.state, encode(method.encoder, fitted.params, chunk))
+    def compute(part: Fitted, chunk: np.ndarray) -> Tree:
+        return read_out(method, part.state, encode(method.encoder, part.params, chunk))
 
-    return in_chunks(method, fitted.params, frames, compute, total)
+    shares = [
+        share * np.stack(in_chunks(method, part.params, frames, functools.partial(compute, part), total))
+        for share, part in fitted.parts(method)
+    ]
+    scores, similarities = np.sum(shares, 0)
+    return scores, similarities
 
 
 @functools.partial(jax.jit, static_argnums=0)

@@ -29,6 +29,7 @@ class Plan(NamedTuple):
 
     prelude: "Method | None" = None  # whose adapted model it starts from
     findings: Tree = None  # a dictionary to add to its starting state
+    frozen_state: Tree = None  # a state for the model as it was before the prelude, whose scores are blended in
 
 
 TryOut = Callable[["Method"], Tree]  # fits a method to the same support set, and gives its state
@@ -97,6 +98,11 @@ class Method:
     @property
     def trains_backbone(self) -> bool:
         return self.has_loss and self.depth != "none" and self.steps > 0
+
+    @property
+    def adapted_share(self) -> float:
+        """The adapted model's share of the scores, where the plan keeps the frozen one too."""
+        return 1.0
 
     @property
     def shares_encodings(self) -> bool:

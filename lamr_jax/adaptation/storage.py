@@ -35,10 +35,9 @@ def check_output(path: str | os.PathLike[str]) -> None:
 
 def save_classifier(classifier: Classifier, path: str | os.PathLike[str]) -> None:
     check_output(path)
-    params, state = classifier.fitted
     description = {
         "format": FORMAT,
-        "architecture": params.architecture.to_dict(),
+        "architecture": classifier.fitted.params.architecture.to_dict(),
         "method": classifier.method_name,
         "settings": classifier.method.settings(),
         "classes": [_checked(label) for label in classifier.classes],
@@ -47,8 +46,7 @@ def save_classifier(classifier: Classifier, path: str | os.PathLike[str]) -> Non
         "support": list(classifier.held_out.names),
     }
     parts = {
-        "model": to_arrays(params),
-        "state": state,
+        **_stored(classifier.fitted),
         "held_out": {name: getattr(classifier.held_out, name) for name in _HELD_OUT},
     }
     arrays = {name: np.asarray(leaf, order="C") for name, leaf in traverse_util.flatten_dict(parts, sep="/").items()}
@@ -67,17 +65,26 @@ def load_classifier(path: str | os.PathLike[str]) -> Classifier:
     if description["format"] > FORMAT:
         raise InputError(f"{path} was written by a newer lamr-jax (format {description['format']}); upgrade.")
     parts = traverse_util.unflatten_dict(safetensors.numpy.load_file(file), sep="/")
-    params = from_arrays(Architecture.from_dict(description["architecture"]), parts["model"], str(path))
     classifier = Classifier(
         description["method"],
         get_method(description["method"], **description["settings"]),
-        Fitted(params, jax.device_put(parts["state"])),
+        _restored(Architecture.from_dict(description["architecture"]), parts, str(path)),
         [_with_tuples(label) for label in description["classes"]],
         description["intensity"] and IntensityRange(*description["intensity"]),
         lambda: HeldOut(description["support"], **parts["held_out"]),
     )
     classifier.sharpness = description["sharpness"]
     return classifier
+
+
+def _stored(fitted: Fitted) -> dict[str, Any]:
+    frozen = {"frozen": _stored(fitted.frozen)} if fitted.frozen else {}
+    return {"model": to_arrays(fitted.params), "state": fitted.state, **frozen}
+
+
+def _restored(architecture: Architecture, parts: dict[str, Any], origin: str) -> Fitted:
+    frozen = _restored(architecture, parts["frozen"], origin) if "frozen" in parts else None
+    return Fitted(from_arrays(architecture, parts["model"], origin), jax.device_put(parts["state"]), frozen)
 
 
 def _description(file: Path) -> dict[str, Any] | None:

@@ -37,8 +37,7 @@ class Block(nn.Module):
 
         y = nn.LayerNorm(self.epsilon, dtype=self.dtype, name="norm1")(x)
         q, k, v = (dense(n, channels, y).reshape(images, tokens, self.heads, -1) for n in ("query", "key", "value"))
-        fused = self.dtype == jnp.bfloat16 and jax.default_backend() == "gpu"
-        y = jax.nn.dot_product_attention(q, k, v, implementation="cudnn" if fused else "xla").reshape(x.shape)
+        y = jax.nn.dot_product_attention(q, k, v).reshape(x.shape)  # cuDNN has no gradient for an odd token count
         x += dense("out", channels, y) * self.param("gain1", nn.initializers.ones, (channels,))
 
         y = nn.LayerNorm(self.epsilon, dtype=self.dtype, name="norm2")(x)

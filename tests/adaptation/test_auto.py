@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 import lamr_jax
 from lamr_jax.adaptation import pooling, ridge
+from lamr_jax.adaptation.fitting import score
 from lamr_jax.adaptation.loop import solve
 from lamr_jax.adaptation.methods.auto import Auto, familiarity
 from lamr_jax.adaptation.methods.auto_deep import chosen_depth
@@ -125,7 +126,7 @@ def test_the_depth_follows_the_support_set(known, error, depth):
     assert chosen_depth(known, error) == depth
 
 
-def test_auto_plus_plus_adapts_a_transformer_to_the_depth_asked(pictures):
+def test_auto_plus_plus_adapts_a_transformer_to_the_depth_asked(pictures, tmp_path):
     backbone = DinoV2(image_size=32, channels=16, depth=3, heads=2, hidden=16, patch=8, grid=5)
     model = init_params(Architecture(backbone, Heads(order=1)), jax.random.key(0))
     mixed = np.concatenate([pictures(0, 5), pictures(1, 5)]), [0, 1] * 5
@@ -135,6 +136,16 @@ def test_auto_plus_plus_adapts_a_transformer_to_the_depth_asked(pictures):
     assert deep.head_weights == frozen.head_weights
     assert not np.array_equal(deep.similarities(mixed[0]), frozen.similarities(mixed[0]))
     np.testing.assert_array_equal(frozen.similarities(mixed[0]), lamr_jax.adapt(model, mixed).similarities(mixed[0]))
+
+    frames = mixed[0][:5]
+    adapted_alone = score(deep.method, deep.fitted._replace(frozen=None), frames)[0]
+    blended = 0.3 * adapted_alone + 0.7 * score(frozen.method, frozen.fitted, frames)[0]
+    np.testing.assert_allclose(score(deep.method, deep.fitted, frames)[0], blended, atol=1e-6)
+    deep.save(tmp_path / "deep")
+    np.testing.assert_array_equal(
+        lamr_jax.load_classifier(tmp_path / "deep").predict_proba(frames), deep.predict_proba(frames)
+    )
+    assert np.abs(deep.activation_maps(frames)).max() > 0
 
 
 def test_auto_plus_plus_leaves_a_solved_task_alone(params, pictures):

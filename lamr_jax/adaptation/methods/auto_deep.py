@@ -1,4 +1,4 @@
-"""`auto++`: `auto` on a backbone that the LAMR losses have adapted, if the support set calls for that."""
+"""`auto++`: `auto`, blended with `auto` on a backbone that the LAMR losses have adapted, if the task calls for it."""
 
 import dataclasses
 
@@ -10,6 +10,7 @@ from lamr_jax.adaptation.depth import DEPTHS
 from lamr_jax.adaptation.method import Plan, TryOut
 from lamr_jax.adaptation.methods.auto import FAMILIARITY, Auto
 from lamr_jax.adaptation.methods.lamr import Lamr
+from lamr_jax.errors import InputError
 from lamr_jax.models.params import Params
 
 WARM_UP = 5
@@ -40,6 +41,16 @@ class AutoDeep(Auto):
     backbone_rate: float = 5e-5
     min_area: float = 0.4
     jitter: float = 0.2
+    blend: float = 0.3  # the adapted backbone's share of the scores; alone it does worse than the frozen one
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.blend > 1:
+            raise InputError(f"The setting blend is a share from 0 to 1, not {self.blend}.")
+
+    @property
+    def adapted_share(self) -> float:
+        return self.blend
 
     @property
     def depths(self) -> tuple[str, ...]:
@@ -58,7 +69,7 @@ class AutoDeep(Auto):
             return super().plan(params, try_out)
         shared = {name: getattr(self, name) for name in ("min_area", "jitter", "turns", "backbone_rate")}
         weights = jnp.stack([head["weight"] for _, head in sorted(frozen["heads"].items())])
-        return Plan(AdamLamr(depth=depth, steps=self.steps, **shared), {"weights": weights})
+        return Plan(AdamLamr(depth=depth, steps=self.steps, **shared), {"weights": weights}, frozen)
 
 
 def chosen_depth(familiarity: float, error: float) -> str:
