@@ -5,6 +5,7 @@ import functools
 import jax
 import jax.numpy as jnp
 import numpy as np
+import PIL
 import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
@@ -120,6 +121,13 @@ def test_an_image_of_any_size_becomes_the_planes_that_the_classifier_sees(height
     differences = np.abs(planes.astype(int) - scale.planes(frame, "it"))
     assert differences.max() <= 2 and differences.mean() < 0.4
     assert aspect == pytest.approx(frame.aspect)
+
+
+@pytest.mark.skipif(int(PIL.__version__.split(".")[0]) < 13, reason="earlier releases always start with the columns")
+@pytest.mark.parametrize("shape", [(20, 12), (24, 20), (25, 20), (40, 9), (12, 40), (10, 5), (192, 20), (100, 190)])
+def test_bytes_are_rounded_as_in_pillow(shape):
+    image = np.random.default_rng(0).integers(80, 176, (*shape, 3), np.uint8)
+    assert np.mean(planes_in_onnx(Scale())(image)[0][0] != decode(image, 16).pixels) < 0.03
 
 
 def test_missing_values_are_black_as_for_the_classifier(tmp_path):

@@ -11,6 +11,7 @@ from lamr_jax.images.levels import ABSURD
 
 _PILLOWS_BICUBIC = {"mode": "cubic", "cubic_coeff_a": -0.5, "antialias": 1, "exclude_outside": 1}
 _PLANE = integers([0, 1])  # the axes of rows and columns
+_AXES = np.arange(4)
 
 
 def aspect_ratio(graph: Graph, image: str) -> str:
@@ -38,11 +39,18 @@ def _squashed(graph: Graph, image: str, size: int, dtype: type) -> str:
     sides = graph.add("Shape", image, end=2)
     factors = graph.add("Max", graph.add("Div", sides, integers(size * REDUCING_GAP)), integers(1))
 
-    def resized(pixels: Value, *target: Value) -> str:
+    def resized(pixels: Value, scales: str = "") -> str:
+        """By `scales` [4] if they are given. Each pass rounds to bytes, so they must come in Pillow's order."""
         # Runtimes are surest of images laid out as [1, band, row, column].
         batch = graph.add("Unsqueeze", graph.transposed(pixels, (2, 0, 1)), integers([0]))
-        square = graph.add("Resize", batch, "", *target, **_PILLOWS_BICUBIC)
-        return graph.add("Transpose", graph.add("Squeeze", square, integers([0])), perm=[1, 2, 0])
+        early = graph.add("And", _rows_first(graph, pixels, size), _AXES == 2)
+        for axes in (early, graph.add("Xor", early, _AXES >= 2)):
+            if scales:
+                target = [graph.add("Where", axes, scales, np.ones(4, np.float32))]
+            else:
+                target = ["", graph.add("Where", axes, integers(size), graph.add("Shape", batch))]
+            batch = graph.add("Resize", batch, "", *target, **_PILLOWS_BICUBIC)
+        return graph.add("Transpose", graph.add("Squeeze", batch, integers([0])), perm=[1, 2, 0])
 
     def in_two_steps() -> list[Value]:
         means = _block_means(graph, image, sides, factors)
@@ -53,13 +61,17 @@ def _squashed(graph: Graph, image: str, size: int, dtype: type) -> str:
         scales = graph.add("Div", np.array(size * (1 + 1e-6), np.float32), extents)
         return [resized(means, graph.add("Concat", np.ones(2, np.float32), scales, axis=0))]
 
-    def in_one_step() -> list[Value]:
-        bands = graph.add("Shape", image, start=2)
-        return [resized(image, "", graph.add("Concat", integers([1]), bands, integers([size, size]), axis=0))]
-
     large = graph.add("Greater", graph.add("ReduceMax", factors, keepdims=0), integers(1))
-    square = graph.either(large, in_two_steps, in_one_step)[0]
+    square = graph.either(large, in_two_steps, lambda: [resized(image)])[0]
     return graph.add("Reshape", square, integers([size, size, -1]))
+
+
+def _rows_first(graph: Graph, image: Value, size: int) -> str:
+    """Pillow 13 starts with the rows of an image that loses over twice as many of them as of its columns."""
+    lost_rows, lost_columns = (
+        graph.add("Sub", graph.add("Shape", image, start=axis, end=axis + 1), integers(size)) for axis in (0, 1)
+    )
+    return graph.add("Greater", lost_rows, graph.add("Max", graph.add("Mul", lost_columns, integers(2)), integers(0)))
 
 
 def _block_means(graph: Graph, image: str, sides: str, factors: str) -> str:
