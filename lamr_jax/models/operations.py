@@ -33,16 +33,14 @@ def attention(q: jax.Array, k: jax.Array, v: jax.Array) -> jax.Array:
     """Of [image, token, head, channel]. cuDNN's has no gradient for an odd number of tokens."""
     # With the division last, a CPU takes two thirds of the time of `dot_product_attention`.
     q, k, v = (x.swapaxes(1, 2) for x in (q * q.shape[-1] ** -0.5, k, v))
-    if policy.current().coarse_attention:
-        return _coarse_attention(q, k, v).astype(v.dtype).swapaxes(1, 2)
     logits = jnp.matmul(q, k.mT, preferred_element_type=jnp.float32)
     weights = jnp.exp(logits - jax.lax.stop_gradient(logits.max(-1, keepdims=True)))
+    if policy.current().coarse_attention:
+        return _coarse_mean(weights, v).astype(v.dtype).swapaxes(1, 2)
     return (weights.astype(v.dtype) @ v / weights.sum(-1, keepdims=True)).astype(v.dtype).swapaxes(1, 2)
 
 
-def _coarse_attention(q: jax.Array, k: jax.Array, v: jax.Array) -> jax.Array:
+def _coarse_mean(weights: jax.Array, v: jax.Array) -> jax.Array:
     """Of [image, head, token, channel]. A channel of ones sums the weights, which then need no copy in float32."""
-    logits = bfloat16.product(q, k.mT)
-    weights = jnp.exp(logits - logits.max(-1, keepdims=True))
     sums = bfloat16.product(weights, jnp.pad(v, [(0, 0)] * 3 + [(0, 1)], constant_values=1))
     return sums[..., :-1] / sums[..., -1:]

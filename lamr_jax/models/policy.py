@@ -22,7 +22,7 @@ class Policy:
     winograd: bool = False  # wide 3x3 convolutions use Winograd's algorithm
     convolve_by_product: bool = False  # convolutions of few inputs are matrix products
     guard_bfloat16: bool = False  # the heads' bfloat16 products are laid out as XLA needs them on a CPU
-    coarse_attention: bool = False  # attention multiplies in bfloat16 although feature maps are float32
+    coarse_attention: bool = False  # attention averages in bfloat16 although feature maps are float32
 
 
 PORTABLE = Policy()  # for export to other runtimes
