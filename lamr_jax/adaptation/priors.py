@@ -56,13 +56,17 @@ def mix_marks(copies: Sequence[str]) -> np.ndarray:
     return np.array(marks, np.float32)
 
 
-def familiarity(examples: dict[str, jax.Array], members: jax.Array) -> jax.Array:
+def summaries(heads: dict[str, jax.Array]) -> jax.Array:
+    """The head that was trained to name the most things."""
+    return heads.get(f"{SOURCE} joint", heads[SUMMARY])
+
+
+def familiarity(features: jax.Array, members: jax.Array) -> jax.Array:
     """One less the mean correlation between the summaries of images of different classes.
 
     A backbone spreads out what it learned to name, such as birds, and lumps together what it did not, such as X-rays.
     Unlike the leave-one-out error, this can be told from one image a class.
     """
-    features = examples.get(f"{SOURCE} joint", examples[SUMMARY])
     means, classes = class_means(unit(features - features.mean(1, keepdims=True)), members), members.any(0).sum()
     between = jnp.square(means.sum(0)).sum() - jnp.square(means).sum()
     return 1 - between / (classes * (classes - 1))

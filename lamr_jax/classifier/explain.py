@@ -64,12 +64,12 @@ def _evidence(fitted: Fitted, bank: Bank, rows: np.ndarray, shown: np.ndarray, c
     leads = (np.eye(classes)[shown] - 1 / classes).astype(np.float32)
     total = np.zeros((len(rows), SIDE, SIDE), np.float32)
     for part in [part for part in fitted.parts if part.only_in_doubt] or fitted.parts:
-        backbone = part.params.architecture.backbone
+        backbone, params = part.params.architecture.backbone, bank.under(part.params).running_params()
         size = chunk_size(backbone, len(rows), part.view.pixels(backbone))
         for start in range(0, len(rows), size):
             chunk = slice(start, start + size)
             inputs = (*bank.pictures.pixels(rows[chunk], bank.scale, part.plane), leads[chunk])
-            maps = _maps(part.scorer, part.params, part.state, *(padded(array, size) for array in inputs))
+            maps = _maps(part.scorer, params, part.state, *(padded(array, size) for array in inputs))
             total[chunk] += part.share * np.asarray(maps)[: len(rows[chunk])]
     return total
 

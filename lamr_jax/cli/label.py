@@ -4,7 +4,6 @@ import argparse
 import contextlib
 import shlex
 import threading
-import webbrowser
 from pathlib import Path
 
 from lamr_jax.cli import options
@@ -28,6 +27,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
+    import webbrowser
+
     from lamr_jax.adaptation.methods.auto import Auto
     from lamr_jax.embedding.cache import Cache
     from lamr_jax.labelling.labels import Labels

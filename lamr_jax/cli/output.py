@@ -2,8 +2,6 @@
 
 import sys
 
-from lamr_jax.data.text import csv_text
-
 
 def tell(message: str) -> None:
     _clear_progress_bar()
@@ -12,6 +10,8 @@ def tell(message: str) -> None:
 
 def print_row(*cells: object) -> None:
     """Prints one line of CSV."""
+    from lamr_jax.data.text import csv_text  # not at the top, so that help comes at once
+
     if sys.stdout.isatty():
         _clear_progress_bar()
     print(csv_text([cells]), end="", flush=True)

@@ -139,7 +139,7 @@ class Bank:
             yield computed, encoded
 
     def _compute(self, view: View, rows: np.ndarray) -> Iterator[tuple[np.ndarray, Tree]]:
-        size, params = self._chunk_size(view, len(rows)), self._running_params()
+        size, params = self._chunk_size(view, len(rows)), self.running_params()
         parts = np.split(rows, range(size, len(rows), size))
 
         def encode(pixels: tuple[np.ndarray, np.ndarray]) -> Tree:
@@ -149,7 +149,7 @@ class Bank:
         side_by_side = policy.current().cpu and not params.architecture.backbone.convolutional
         return zip(parts, (_side_by_side if side_by_side else _one_ahead)(encode, pixels), strict=True)
 
-    def _running_params(self) -> Params:
+    def running_params(self) -> Params:
         return self.params if self._adapted else for_frozen_use(self.params)
 
     def _keeps_on_host(self) -> bool:

@@ -25,7 +25,7 @@ class QueryBank(Bank):
             side = architecture.backbone.frame_size
             for size in self._chunk_sizes(view):
                 blank = np.zeros((size, side, side, 3), np.uint8), np.ones(size, np.float32)
-                (encode if device_count() == 1 else encode_on_all)(view.encoder, self._running_params(), *blank)
+                (encode if device_count() == 1 else encode_on_all)(view.encoder, self.running_params(), *blank)
             _compiled.add(key)
 
     def _keeps_on_host(self) -> bool:

@@ -10,6 +10,7 @@ from lamr_jax.models.backbone import Backbone
 # People collect round numbers of examples, so these need no padding.
 _ROUND = (10, 15, 20, 25, 30, 40, 50, 75)
 _CHUNKS = (1, 5, 25, 100, 400)
+_LEAST_LONE_PIXELS = 160**2  # padding a smaller image to a whole chunk is hardly felt
 
 
 def bucket(count: int) -> int:
@@ -20,8 +21,8 @@ def bucket(count: int) -> int:
 
 def chunk_size(backbone: Backbone, count: int, pixels: int) -> int:
     """How many of `count` images to embed at once, if the backbone sees `pixels` pixels of each."""
-    if policy.current().cpu and not backbone.convolutional:  # larger chunks gain nothing, so one program serves
-        return min(max(3 * 224**2 // pixels, 1), 6)
+    if policy.current().cpu and not backbone.convolutional:  # larger chunks gain nothing, and each size compiles
+        return 1 if count == 1 and pixels >= _LEAST_LONE_PIXELS else min(max(3 * 224**2 // pixels, 1), 6)
     most = 4_000_000 if policy.current().cpu else policy.in_same_memory(20_000_000)
     allowed = [size for size in _CHUNKS if size == 1 or size * pixels <= most]
     if policy.current().cpu:  # which pays in full for padding
@@ -31,8 +32,7 @@ def chunk_size(backbone: Backbone, count: int, pixels: int) -> int:
 
 def query_chunk_sizes(backbone: Backbone, pixels: int) -> set[int]:
     """Those for queries, on one device: one size, except where padding a lone image would be felt."""
-    usual = chunk_size(backbone, 100, pixels)
-    return {1, usual} if policy.current().cpu and backbone.convolutional else {usual}
+    return {chunk_size(backbone, count, pixels) for count in ((1, 100) if policy.current().cpu else (100,))}
 
 
 def readout_sizes() -> tuple[int, ...]:

@@ -69,5 +69,5 @@ def _weights(sample: dict[str, jax.Array], spread: float) -> jax.Array:
     """[head], in order of name. With no labels, each image stands for a class of its own."""
     names, no_errors = sorted(sample), jnp.zeros(len(sample))
     heads = {name: head.astype(jnp.float32) for name, head in sample.items()}
-    known = priors.familiarity(heads, jnp.eye(_FAMILIARITY_SAMPLE)) / spread
+    known = priors.familiarity(priors.summaries(heads), jnp.eye(_FAMILIARITY_SAMPLE)) / spread
     return priors.head_weights(names, no_errors, priors.naming(names, no_errors, known), jnp.ones(()), 0.0)

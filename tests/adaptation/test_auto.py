@@ -60,7 +60,8 @@ def literal_error(x, labels, penalty):
 
 @functools.partial(jax.jit, static_argnums=0)
 def fitted(names, copies, members):
-    return WeightedHeads().fit_copies(names, copies, members)
+    rows = jax.tree.map(lambda *each: jax.numpy.stack(each, 1).reshape(-1, each[0].shape[1]), *copies)
+    return WeightedHeads().fit_copies(names, rows, members)
 
 
 @settings(max_examples=15, deadline=None, derandomize=True)

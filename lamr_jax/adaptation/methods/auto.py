@@ -80,9 +80,12 @@ class Auto(Method):
         copies = self.copy_names(planes * images)
         return [view._replace(copy=copy) for view in self.query_views(params, planes) for copy in copies]
 
-    def scorer(self, encoder: Encoder | None, spread: float = 1.0) -> Scorer:
+    def scorer(self, encoder: Encoder | None) -> Scorer:
         assert encoder is not None
-        return Scorer(encoder, None, WeightedHeads(ridge=self.ridge, selectivity=self.selectivity, spread=spread))
+        return Scorer(encoder, None, self.readout())
+
+    def readout(self, spread: float = 1.0) -> WeightedHeads:
+        return WeightedHeads(ridge=self.ridge, selectivity=self.selectivity, spread=spread)
 
     def fit(self, bank: Bank, support: Support) -> Fitted:
         if self.frozen:
@@ -101,8 +104,9 @@ class Auto(Method):
     def fit_look(self, bank: Bank, support: Support, view: View, choices: Tree | None = None) -> Part:
         names = self.copy_names(len(bank.planes) * support.size)
         copies = [bank.get(view._replace(copy=name), support.rows) for name in names]
-        scorer = self.scorer(view.encoder, bank.params.architecture.backbone.spread)
-        state = _solve(scorer, names, copies, support.members, choices)
+        readout = self.readout(bank.params.architecture.backbone.spread)
+        features = _features(view.encoder, jax.tree.map(_interleaved, *copies))
+        state = readout.fit_copies(names, features, support.members, choices)
         return Part(self.scorer(view.encoder), bank.params, state, view.plane)
 
     def _plane_shares(self, states: list[Tree], members: np.ndarray) -> np.ndarray:
@@ -136,7 +140,11 @@ class Auto(Method):
         return [glance[0]._replace(share=GLANCE_SHARE), full._replace(share=1 - GLANCE_SHARE, only_in_doubt=True)]
 
 
-@functools.partial(jax.jit, static_argnums=(0, 1))
-def _solve(scorer: Scorer, names: tuple[str, ...], copies: list[Tree], members: jax.Array, choices: Tree) -> Tree:
-    assert isinstance(scorer.readout, WeightedHeads)
-    return scorer.readout.fit_copies(names, [scorer.encoder.features(copy) for copy in copies], members, choices)
+def _interleaved(*copies: np.ndarray | jax.Array) -> np.ndarray | jax.Array:
+    """[image x copy, feature]. It stays where it is: on the host this needs no compiling."""
+    return copies[0].__array_namespace__().stack(copies, axis=1).reshape(-1, copies[0].shape[1])
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _features(encoder: Encoder, encoded: Tree) -> Tree:
+    return encoder.features(encoded)

@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-from collections.abc import Sequence
 
 import jax
 import jax.numpy as jnp
@@ -31,53 +30,21 @@ class WeightedHeads(Readout):
     spread: float = 1.0  # the backbone's, by which familiarity is judged
 
     def fit(self, examples: Heads, members: jax.Array) -> Tree:
-        return self.fit_copies((UPRIGHT,), [examples], members)
+        return self.fit_copies((UPRIGHT,), examples, members)
 
-    def fit_copies(
-        self, names: tuple[str, ...], copies: Sequence[Heads], members: jax.Array, choices: Tree | None = None
-    ) -> Tree:
-        """The first of the named `copies` is the examples themselves.
+    def fit_copies(self, names: tuple[str, ...], copies: Heads, members: jax.Array, choices: Tree = None) -> Tree:
+        """`copies` are [image x copy, feature], and the first of the named ones is the example itself.
 
-        `choices` are those of an earlier state, to be kept in place of weighing anew.
+        `choices` are those of an earlier state, to be kept in place of weighing anew. Each step has a jit of its own,
+        so that heads of one length, and then all looks, share their programs.
         """
-        examples, shares = copies[0], members.sum(1) / members.sum()
-        centres = {name: exact_matmul(shares, features) for name, features in sorted(examples.items())}
-        rows = {
-            name: centred(jnp.stack([copy[name] for copy in copies], 1).reshape(-1, len(centre)), centre)
-            for name, centre in centres.items()
-        }
-        kernels = jnp.stack([exact_matmul(features, features.T) for features in rows.values()])
-        upright = (..., slice(None, None, len(copies)), slice(None, None, len(copies)))
-
-        known = priors.familiarity(examples, members) / self.spread
-        weights, named = self._weigh_heads(list(rows), kernels[upright], members, known)
-        weights = choices["heads"] if choices else weights
-        kernel = jnp.tensordot(weights, kernels, 1, precision="highest")  # a CPU takes 100 times as long over a sum
-        solution, votes = self._weigh_mixes(names, kernel, members, named, choices and choices["mixes"])
-
-        def head(name: str, weight: jax.Array) -> Tree:
-            return {
-                "weight": weight,
-                "centre": centres[name],
-                "readout": weight * exact_matmul(solution.coefficients.T, rows[name]).T,
-                "prototypes": class_means(examples[name] - centres[name], members),
-                "variance": shares @ jnp.square(examples[name] - centres[name]).sum(1),
-            }
-
-        offsets = ridge.class_offsets(kernel[upright], solution.left_out, members)
-        summaries = rows[SUMMARY].reshape(len(members), len(copies), -1)
-        steadiness = shares @ (summaries[:, 0] * summaries[:, 1]).sum(1) if names[1:] else priors.USUAL_STEADINESS
-        return {
-            "heads": {name: head(name, weight) for name, weight in zip(rows, weights, strict=True)},
-            "intercept": ridge.INTERCEPT * solution.coefficients.sum(0) - offsets,
-            "choices": {"heads": weights, "mixes": votes},
-            "error": ridge.held_out_error(solution.left_out, members),
-            "left_out": solution.left_out,
-            "familiarity": known,
-            "naming": named,
-            "steadiness": steadiness,
-            "classes": members.any(0).sum(),
-        }
+        heads, rows, kernels = {}, {}, {}
+        for name, features in sorted(copies.items()):
+            heads[name], rows[name], kernels[name] = _centre_head(features, members)
+        state, coefficients = self._regress(names, kernels, priors.summaries(copies), members, choices)
+        for place, name in enumerate(heads):
+            heads[name] |= _weighted_readout(rows[name], coefficients, state["choices"]["heads"], place)
+        return state | {"heads": heads}
 
     def scores(self, state: Tree, queries: Heads) -> jax.Array:
         heads = state["heads"].items()
@@ -100,6 +67,30 @@ class WeightedHeads(Readout):
 
     def head_weights(self, state: Tree) -> dict[str, float]:
         return {name: float(head["weight"]) for name, head in state["heads"].items()}
+
+    @functools.partial(jax.jit, static_argnums=(0, 1))
+    def _regress(
+        self, names: tuple[str, ...], by_head: Heads, summaries: jax.Array, members: jax.Array, choices: Tree
+    ) -> tuple[Tree, jax.Array]:
+        """All of the state but its heads, and the coefficients, from each head's kernel of all copies."""
+        kernels, step = jnp.stack(list(by_head.values())), len(names)
+        known = priors.familiarity(summaries[::step], members) / self.spread
+        weights, named = self._weigh_heads(list(by_head), kernels[:, ::step, ::step], members, known)
+        weights = choices["heads"] if choices else weights
+        kernel = jnp.tensordot(weights, kernels, 1, precision="highest")  # a CPU takes 100 times as long over a sum
+        solution, votes = self._weigh_mixes(names, kernel, members, named, choices and choices["mixes"])
+        offsets = ridge.class_offsets(kernel[::step, ::step], solution.left_out, members)
+        with_next = by_head[SUMMARY].diagonal(1)[::step]
+        return {
+            "intercept": ridge.INTERCEPT * solution.coefficients.sum(0) - offsets,
+            "choices": {"heads": weights, "mixes": votes},
+            "error": ridge.held_out_error(solution.left_out, members),
+            "left_out": solution.left_out,
+            "familiarity": known,
+            "naming": named,
+            "steadiness": with_next.mean(where=members.any(1)) if names[1:] else jnp.float32(priors.USUAL_STEADINESS),
+            "classes": members.any(0).sum(),
+        }, solution.coefficients
 
     def _weigh_heads(
         self, names: list[str], kernels: jax.Array, members: jax.Array, known: jax.Array
@@ -126,6 +117,25 @@ class WeightedHeads(Readout):
             errors = jax.vmap(ridge.held_out_error, (0, None))(solutions.left_out, members)
             votes = priors.mix_weights(errors, named, (marks * _misleading(kernel, members)).max(1))
         return jax.tree.map(lambda part: jnp.tensordot(votes, part, 1, precision="highest"), solutions), votes
+
+
+@jax.jit
+def _centre_head(copies: jax.Array, members: jax.Array) -> tuple[Tree, jax.Array, jax.Array]:
+    """What a state keeps of a head's examples, the rows of the regression, and their kernel."""
+    examples, shares = copies[:: len(copies) // len(members)], members.sum(1) / members.sum()
+    centre = exact_matmul(shares, examples)
+    kept = {
+        "centre": centre,
+        "prototypes": class_means(examples - centre, members),
+        "variance": shares @ jnp.square(examples - centre).sum(1),
+    }
+    rows = centred(copies, centre)
+    return kept, rows, exact_matmul(rows, rows.T)
+
+
+@jax.jit
+def _weighted_readout(rows: jax.Array, coefficients: jax.Array, weights: jax.Array, place: int) -> Tree:
+    return {"weight": weights[place], "readout": weights[place] * exact_matmul(coefficients.T, rows).T}
 
 
 def _misleading(kernel: jax.Array, members: jax.Array) -> jax.Array:
