@@ -1,10 +1,12 @@
-"""Suggested labels against random ones, and the page's interval, on the suite.
+"""Suggested labels against random ones, learning from the pile, and the page's interval, on the suite.
 
     python benchmarks/labelling.py DATA_ROOT gains [--labels 10 20 40 60] [--episodes 4] [--chart docs/labels.png]
+    python benchmarks/labelling.py DATA_ROOT piles [--shots 1 5] [--episodes 4]
     python benchmarks/labelling.py DATA_ROOT interval [--labels 40] [--episodes 2]
 
-`gains` pools the runs of `lamr evaluate --labelling` over the sets. `interval` answers the page's questions with the
-true labels, and counts how often its interval holds its classifier's accuracy on images outside the pile.
+`gains` pools the runs of `lamr evaluate --labelling` over the sets. `piles` fits five classes with and without a pile.
+`interval` answers the page's questions with the true labels, and counts how often its interval holds its classifier's
+accuracy on images outside the pile.
 """
 
 import argparse
@@ -21,16 +23,18 @@ from lamr_jax.compilation import enable_cache
 from lamr_jax.data.sets import LabelledSet
 from lamr_jax.embedding.cache import Cache
 from lamr_jax.evaluation.report import labelling as report
-from lamr_jax.evaluation.simulated_labelling import AS_GIVEN, SKEWED, Draw, Simulation, draw_piles
+from lamr_jax.evaluation.simulated_labelling import AS_GIVEN, KINDS, SKEWED, STRANGERS, Draw, Simulation, draw_piles
 from lamr_jax.labelling import estimate
 from lamr_jax.labelling.learner import Example, fit_classifier
 from lamr_jax.labelling.pile import Pile
 from lamr_jax.labelling.questions import next_questions
 
+WAY, TESTED = 5, 10
+
 
 def sets(args: argparse.Namespace) -> Iterator[tuple[LabelledSet, list[Draw]]]:
-    for target in targets(args, (1,)):
-        yield target.labelled, draw_piles(target.labelled, args.episodes, max(args.labels), 0, (AS_GIVEN, SKEWED))
+    for seed, target in enumerate(targets(args, (1,))):  # or sets of one size would share their random orders
+        yield target.labelled, draw_piles(target.labelled, args.episodes, max(args.labels), seed, (AS_GIVEN, SKEWED))
 
 
 def gains(params: lamr_jax.Params, args: argparse.Namespace) -> None:
@@ -42,6 +46,38 @@ def gains(params: lamr_jax.Params, args: argparse.Namespace) -> None:
     print("All sets", report.table(scores), sep="\n")
     if args.chart:
         Path(args.chart).write_bytes(report.chart(scores, {AS_GIVEN: "Balanced piles", SKEWED: "Skewed piles"}))
+
+
+def piles_of_a_task(labelled: LabelledSet, shots: int, generator: np.random.Generator) -> list[Draw]:
+    """One of each of KINDS, which all begin with the examples. Skewed classes halve in turn."""
+    by_class = [generator.permutation(rows) for rows in labelled.rows_by_class()]
+    by_class = [by_class[label] for label in generator.permutation(len(by_class))]
+    examples, test = (np.concatenate([rows[part] for rows in by_class[:WAY]]) for part in np.s_[:shots, -TESTED:])
+    rest = [rows[shots:-TESTED] for rows in by_class]
+    skewed = [rows[: len(rows) >> rank] for rank, rows in enumerate(rest[:WAY])]
+    piles = {AS_GIVEN: rest[:WAY], SKEWED: skewed, STRANGERS: rest}
+    return [Draw(kind, 0, np.concatenate([examples, *piles[kind]]), test) for kind in KINDS]
+
+
+def piles(params: lamr_jax.Params, args: argparse.Namespace) -> None:
+    results = {shots: [] for shots in args.shots}  # [set, episode, labels alone and each kind of pile]
+    print("| set | shots | labels alone |", *(f"{kind} |" for kind in KINDS))
+    for seed, target in enumerate(targets(args, (1,))):
+        labelled, generator = target.labelled, np.random.default_rng(seed)
+        every = np.arange(len(labelled))
+        simulation = Simulation(params, labelled, [Draw(AS_GIVEN, 0, every, every)], Auto(), cache=Cache.chosen(True))
+        for shots, by_set in results.items():
+            by_set.append([])
+            for _ in range(args.episodes):
+                draws = piles_of_a_task(labelled, shots, generator)
+                shown = draws[0].pile[: shots * min(WAY, len(labelled.classes))]
+                alone = simulation.accuracy(draws[0], shown, with_pile=False)
+                by_set[-1].append([alone, *(simulation.accuracy(draw, shown, True) - alone for draw in draws)])
+            print(f"| {target.name} | {shots} |", *(f"{100 * x:.1f} |" for x in np.mean(by_set[-1], 0)), flush=True)
+    for shots, by_set in results.items():
+        margins = 196 * np.sqrt(np.var(by_set, 1, ddof=1).mean(0) / args.episodes / len(by_set))
+        cells = zip(100 * np.mean(by_set, (0, 1)), margins, strict=True)
+        print(f"| mean | {shots} |", *(f"{mean:.2f} ± {margin:.2f} |" for mean, margin in cells))
 
 
 def page_run(params: lamr_jax.Params, images: lamr_jax.Embeddings, truth: np.ndarray, draw: Draw, size: int) -> list:
@@ -79,13 +115,14 @@ def interval(params: lamr_jax.Params, args: argparse.Namespace) -> None:
 
 def main() -> None:
     parser = arguments(__doc__, episodes=4)
-    parser.add_argument("what", choices=["gains", "interval"])
+    parser.add_argument("what", choices=["gains", "piles", "interval"])
+    parser.add_argument("--shots", type=int, nargs="+", default=[1, 5])
     parser.add_argument("--labels", type=int, nargs="+", default=[10, 20, 40, 60])
     parser.add_argument("--chart", help="a PNG to write")
     args = parser.parse_args()
     enable_cache()
     warnings.filterwarnings("ignore", "The same picture")
-    {"gains": gains, "interval": interval}[args.what](lamr_jax.load(args.backbone), args)
+    {"gains": gains, "piles": piles, "interval": interval}[args.what](lamr_jax.load(args.backbone), args)
 
 
 if __name__ == "__main__":
