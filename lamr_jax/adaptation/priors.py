@@ -27,6 +27,7 @@ PRIORS = {
 FAMILIARITY = (0.6, 0.8)  # from things that the backbone never learned to name, to things that it did
 FAMILIAR_LOG_GAIN = 4.5  # of the prior of the heads that were trained to name things
 BORNE_OUT = (0.9, 0.65)  # their errors, as shares of a guess's, at which the labels deny and confirm that gain
+DETAIL_LOG_GAIN = 3.5  # where they deny it, of the heads that see all of the frame and not mainly its subject
 # Proportions may tell only which camera took each class. So they count only where the main heads all fail.
 PICTURES_FAIL = (0.7, 0.85)
 MIX_SELECTIVITY = 30.0  # mixes differ little in error, because they share most of their rows
@@ -75,18 +76,20 @@ def familiarity(features: jax.Array, members: jax.Array) -> jax.Array:
 def naming(names: Sequence[str], errors: jax.Array, known: jax.Array) -> jax.Array:
     """From 0 to 1: how far the task is to name familiar things. `errors` [head] are shares of a guess's, or 0."""
     error = errors[_is_trained(names)].min()
-    return _ramp(known, *FAMILIARITY) * _ramp(error, *BORNE_OUT)
+    return _familiar(known) * _ramp(error, *BORNE_OUT)
 
 
 def head_weights(
-    names: Sequence[str], errors: jax.Array, named: jax.Array, shots: jax.Array, selectivity: float
+    names: Sequence[str], errors: jax.Array, known: jax.Array, shots: jax.Array, selectivity: float
 ) -> jax.Array:
     """[head], summing to 1: each head's prior, times exp(-selectivity x its cost).
 
     The cost is the log of its error, plus the error itself at a rate that grows with the `shots` that vouch for it.
     """
     kinds = np.array([SOURCE if name.startswith(SOURCE) else name.rstrip("0123456789 ") for name in names])
+    named = naming(names, errors, known)
     log_priors = np.log([PRIORS[kind] for kind in kinds]) + FAMILIAR_LOG_GAIN * named * _is_trained(names)
+    log_priors += DETAIL_LOG_GAIN * (_familiar(known) - named) * np.isin(kinds, ("covariance", "maximum"))
     of_shape = kinds == PROPORTIONS
     pictures_error = errors[np.array([PRIORS[kind] >= 0.5 for kind in kinds])].min()  # the rest are too erratic
     log_priors += jnp.where(of_shape, jnp.log(_ramp(pictures_error, *PICTURES_FAIL)), 0)
@@ -94,10 +97,10 @@ def head_weights(
     return jax.nn.softmax(log_priors - selectivity * costs)
 
 
-def mix_weights(errors: jax.Array, named: jax.Array, misleading: jax.Array) -> jax.Array:
+def mix_weights(errors: jax.Array, known: jax.Array, misleading: jax.Array) -> jax.Array:
     """[mix], summing to 1. Where no image can be left out, a mix loses by `misleading` copies [mix]."""
     unfamiliar, familiar = np.array([mix.log_priors for mix in MIXES]).T
-    log_priors = unfamiliar + named * (familiar - unfamiliar)
+    log_priors = unfamiliar + _familiar(known) * (familiar - unfamiliar)
     evidence = jnp.where(errors.any(), -MIX_SELECTIVITY * jnp.log(errors + 1e-4), -20 * misleading)
     return jax.nn.softmax(log_priors + evidence)
 
@@ -110,6 +113,10 @@ def sharpness(steadiness: float, classes: int) -> float:
     classes are added, while the best has more rivals to outweigh.
     """
     return float(8 * np.exp(2.4 * (steadiness - USUAL_STEADINESS)) * max(1, np.log(classes) / np.log(5)) ** 1.4)
+
+
+def _familiar(known: jax.Array) -> jax.Array:
+    return _ramp(known, *FAMILIARITY)
 
 
 def _is_trained(names: Sequence[str]) -> np.ndarray:

@@ -70,4 +70,4 @@ def _weights(sample: dict[str, jax.Array], spread: float) -> jax.Array:
     names, no_errors = sorted(sample), jnp.zeros(len(sample))
     heads = {name: head.astype(jnp.float32) for name, head in sample.items()}
     known = priors.familiarity(priors.summaries(heads), jnp.eye(_FAMILIARITY_SAMPLE)) / spread
-    return priors.head_weights(names, no_errors, priors.naming(names, no_errors, known), jnp.ones(()), 0.0)
+    return priors.head_weights(names, no_errors, known, jnp.ones(()), 0.0)

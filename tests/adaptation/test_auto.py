@@ -117,6 +117,14 @@ def test_a_minor_head_takes_over_when_it_alone_tells_the_classes_apart(common):
     assert state["heads"]["thumbnail"]["weight"] > 0.8
 
 
+@pytest.mark.parametrize(("known", "leader"), [(0.3, "centre covariance 8"), (0.9, "covariance 12")])
+def test_where_labels_do_not_name_familiar_things_the_whole_frame_counts_and_stays_upright(known, leader):
+    names, guessing = ("centre covariance 8", "covariance 12", "summary"), jax.numpy.ones(3)
+    assert names[priors.head_weights(names, guessing, jax.numpy.float32(known), 5.0, 3.0).argmax()] == leader
+    mix = priors.MIXES[priors.mix_weights(jax.numpy.ones(4), jax.numpy.float32(known), 0.0).argmax()]
+    assert ("flipped" in mix.turns) == (known < 0.5)
+
+
 @pytest.mark.parametrize("shots", [1, 4])
 def test_copies_that_turn_one_class_into_another_are_left_out(params, shots):
     ramp = np.linspace(60, 190, 32)[:, None, None] * np.ones((32, 3))

@@ -78,7 +78,7 @@ class WeightedHeads(Readout):
         weights, named = self._weigh_heads(list(by_head), kernels[:, ::step, ::step], members, known)
         weights = choices["heads"] if choices else weights
         kernel = jnp.tensordot(weights, kernels, 1, precision="highest")  # a CPU takes 100 times as long over a sum
-        solution, votes = self._weigh_mixes(names, kernel, members, named, choices and choices["mixes"])
+        solution, votes = self._weigh_mixes(names, kernel, members, known, choices and choices["mixes"])
         offsets = ridge.class_offsets(kernel[::step, ::step], solution.left_out, members)
         with_next = by_head[SUMMARY].diagonal(1)[::step]
         return {
@@ -101,12 +101,12 @@ class WeightedHeads(Readout):
             return ridge.held_out_error(ridge.solve(kernel, members, self.ridge).left_out, members)
 
         errors = jax.lax.map(error, kernels)
-        named, sizes = priors.naming(names, errors, known), members.sum(0)
+        sizes = members.sum(0)
         shots = (sizes > 0).sum() / ((sizes > 0) / sizes.clip(min=1)).sum()  # the small classes set the evidence
-        return priors.head_weights(names, errors, named, shots, self.selectivity), named
+        return priors.head_weights(names, errors, known, shots, self.selectivity), priors.naming(names, errors, known)
 
     def _weigh_mixes(
-        self, names: tuple[str, ...], kernel: jax.Array, members: jax.Array, named: jax.Array, votes: jax.Array | None
+        self, names: tuple[str, ...], kernel: jax.Array, members: jax.Array, known: jax.Array, votes: jax.Array | None
     ) -> tuple[Solution, jax.Array]:
         """The mean of the mixes' solutions under their `votes`, and those votes."""
         marks = priors.mix_marks(names)
@@ -115,7 +115,7 @@ class WeightedHeads(Readout):
         solutions = jax.tree.map(lambda part: part[places], solutions)
         if votes is None:
             errors = jax.vmap(ridge.held_out_error, (0, None))(solutions.left_out, members)
-            votes = priors.mix_weights(errors, named, (marks * _misleading(kernel, members)).max(1))
+            votes = priors.mix_weights(errors, known, (marks * _misleading(kernel, members)).max(1))
         return jax.tree.map(lambda part: jnp.tensordot(votes, part, 1, precision="highest"), solutions), votes
 
 
