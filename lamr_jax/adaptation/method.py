@@ -55,6 +55,16 @@ class Fitted(NamedTuple):
     def main(self) -> Part:
         return max(self.parts, key=lambda part: part.share)
 
+    @property
+    def stages(self) -> tuple[list[Part], list[Part]]:
+        """The parts that see every query, and those that see only queries in doubt. Each list's shares sum to 1."""
+        first, later = ([part for part in self.parts if part.only_in_doubt == wanted] for wanted in (False, True))
+        return _normalised(first), _normalised(later)
+
+
+def _normalised(parts: list[Part]) -> list[Part]:
+    return [part._replace(share=part.share / sum(each.share for each in parts)) for part in parts]
+
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Method:

@@ -14,13 +14,11 @@ FADE = 0.3  # the width of the passage, as a share of `doubt`
 
 def score(fitted: Fitted, bank: Bank, rows: np.ndarray, classes: int) -> tuple[np.ndarray, np.ndarray]:
     """Scores and similarities of a bank's rows, each [row, class]. No row's result depends on another's."""
-    first = [part for part in fitted.parts if not part.only_in_doubt]
-    later = [part for part in fitted.parts if part.only_in_doubt]
-    first_share, later_share = (sum(part.share for part in parts) for parts in (first, later))
-    results = _weighted_sum(first, bank, rows, classes) / first_share
+    first, later = fitted.stages
+    results = _weighted_sum(first, bank, rows, classes)
     say = later_say(np.diff(np.sort(results[0], 1)[:, -2:])[:, 0], fitted) if later else np.zeros(len(rows))
     if (doubtful := say > 0).any():
-        closer = _weighted_sum(later, bank, rows[doubtful], classes) / later_share
+        closer = _weighted_sum(later, bank, rows[doubtful], classes)
         results[:, doubtful] += say[doubtful, None] * (closer - results[:, doubtful])
     return results[0], results[1]
 

@@ -63,7 +63,8 @@ def _evidence(fitted: Fitted, bank: Bank, rows: np.ndarray, shown: np.ndarray, c
     """
     leads = (np.eye(classes)[shown] - 1 / classes).astype(np.float32)
     total = np.zeros((len(rows), SIDE, SIDE), np.float32)
-    for part in [part for part in fitted.parts if part.only_in_doubt] or fitted.parts:
+    first, later = fitted.stages
+    for part in later or first:
         backbone, params = part.params.architecture.backbone, bank.under(part.params).running_params()
         size = chunk_size(backbone, len(rows), part.view.pixels(backbone))
         for start in range(0, len(rows), size):

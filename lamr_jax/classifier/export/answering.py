@@ -74,13 +74,10 @@ def _score(fitted: Fitted, classes: int, planes: jax.Array, aspect: jax.Array) -
     def weighted_sum(parts: Sequence[Part]) -> jax.Array:
         return functools.reduce(jnp.add, map(shared, parts))
 
-    first, later = ([part for part in fitted.parts if part.only_in_doubt == wanted] for wanted in (False, True))
-    first_share, later_share = (sum(part.share for part in parts) for parts in (first, later))
-    results = glanced = weighted_sum(first) / first_share
+    first, later = fitted.stages
+    results = glanced = weighted_sum(first)
     if later:
         best, runner_up = jax.lax.top_k(glanced[0], 2)[0]
         say = later_say(best - runner_up, fitted)
-        results = jax.lax.cond(
-            say > 0, lambda: glanced + say * (weighted_sum(later) / later_share - glanced), lambda: glanced
-        )
+        results = jax.lax.cond(say > 0, lambda: glanced + say * (weighted_sum(later) - glanced), lambda: glanced)
     return results[0], results[1]
