@@ -21,7 +21,7 @@ def _no_telemetry():
 @pytest.fixture(scope="session")
 def transformer():
     """Its frames are large enough for a glance."""
-    backbone = VisionTransformer(160, channels=16, depth=1, heads=2, hidden=32, patch=16, grid=4, gains=True)
+    backbone = VisionTransformer(160, channels=16, depth=2, heads=2, hidden=32, patch=16, grid=4, gains=True)
     return init_params(Architecture(backbone, Heads(order=0)), jax.random.key(0))
 
 

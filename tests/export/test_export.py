@@ -71,7 +71,7 @@ def test_both_looks_share_one_set_of_weights_and_int8_multiplies_in_integers(lea
     [_, looks] = [node for node in graph.node if node.op_type == "If"]
     full = onnx.helper.get_node_attr_value(looks, "then_branch")
     kernels = [{node.input[1] for node in look.node if node.op_type == "MatMulInteger"} for look in (graph, full)]
-    assert len(kernels[0]) == 7 and kernels[0] == kernels[1]
+    assert len(kernels[0]) == 6 and kernels[0] == kernels[1]  # those of the second block
 
 
 @pytest.mark.parametrize("method", ["nnc", "lamr"])

@@ -15,6 +15,7 @@ from lamr_jax.classifier.export.inputs import NAME, Input
 from lamr_jax.classifier.export.rules import NoRuleError
 from lamr_jax.classifier.export.runtime import simplified
 from lamr_jax.classifier.export.tracing import trace
+from lamr_jax.classifier.export.weights import spare_first_layers
 from lamr_jax.classifier.fitting import Model
 from lamr_jax.classifier.storage import checked_label
 from lamr_jax.classifier.verdicts import VERDICTS
@@ -30,6 +31,8 @@ def as_onnx(model: Model, given: Input, int8: bool) -> onnx.ModelProto:
     classes = json.dumps([checked_label(label) for label in model.classes])
     model.trust()  # which may still have to cross-validate, as the classifier does and not under the trace
     graph, blank = Graph(int8), Answer.blank(len(model.classes))
+    for part in model.fitted.parts:
+        spare_first_layers(graph, part.params)
     try:
         with policy.using(policy.PORTABLE), jax.default_matmul_precision(None):
             *results, index, _ = graph.repeat(STEPS, blank, functools.partial(_add_step, graph, model, given))

@@ -20,6 +20,7 @@ class Graph:
 
     def __init__(self, int8: bool = False) -> None:
         self.int8 = int8
+        self.delicate: set[str] = set()  # the names of weights whose inputs are not to be rounded
         self._nodes: list[onnx.NodeProto] = []
         self._computed: dict[str, list[str]] = {}
         self._constants: dict[str, np.ndarray] = {}

@@ -1,8 +1,10 @@
 """Weights in one byte each, and the products that can then be taken in integers."""
 
+import jax
 import numpy as np
 
 from lamr_jax.classifier.export.graph import Graph, Value, integers
+from lamr_jax.models.params import Params
 
 _LEAST_SHRUNK = 4096  # weights; fewer save too little
 _LEAST_PEAK = 0.5  # so that a token with no positive value is not blown up
@@ -17,10 +19,16 @@ def stored(graph: Graph, weights: Value, summed: tuple[int, ...]) -> Value:
     return graph.add("Mul", graph.cast(levels, np.float32), steps)
 
 
+def spare_first_layers(graph: Graph, params: Params) -> None:
+    """Until a transformer's first block has raised them, faint patterns are too small for 256 levels."""
+    first = jax.tree.leaves([params.backbone.get(layer) for layer in ("patches", "block0")])
+    graph.delicate |= {graph.name(np.asarray(weights)) for weights in first if weights.ndim == 2}
+
+
 def dense_product(graph: Graph, x: Value, kernel: Value) -> str:
     """[..., in] by [in, out]. In int8, `x` is rounded to 256 levels of its own range as the file runs."""
-    if not graph.int8 or isinstance(kernel, str):
-        return graph.add("MatMul", x, kernel)
+    if not graph.int8 or isinstance(kernel, str) or graph.name(kernel) in graph.delicate:
+        return graph.add("MatMul", x, stored(graph, kernel, (0,)))
     if len(kernel) <= 2 * kernel.shape[1]:
         return _integer_product(graph, x, kernel)
     # A wide hidden layer is huge for a few tokens. With each token brought to one range, the error is halved.
