@@ -5,7 +5,7 @@ import shutil
 import pytest
 
 import lamr_jax
-from lamr_jax.config import load_config
+from lamr_jax.config import changed, load_config
 from lamr_jax.experiment import forecast
 from lamr_jax.experiment.jobs import plan_jobs
 from lamr_jax.main import main, parse
@@ -126,3 +126,11 @@ def test_a_long_run_on_a_cpu_says_how_long_and_what_to_run_instead(monkeypatch):
     config = load_config("quickstart")
     (job,) = plan_jobs(config)
     assert not forecast.advice(config, [job.recipe], {"digits/base": range(900)}, [job], None)
+
+
+def test_the_forecast_counts_only_the_images_that_a_config_keeps(monkeypatch):
+    monkeypatch.setattr(forecast, "_flops_per_second", lambda: 2e11)
+    config = changed(load_config("bscd"), {"eval.methods": ("auto",), "eval.targets": ("isic",) * 10})
+    jobs = plan_jobs(config)
+    assert forecast.advice(config, [], {}, jobs, None)
+    assert not forecast.advice(changed(config, {"eval.most_classes": 5, "eval.most_images": 20}), [], {}, jobs, None)

@@ -71,6 +71,7 @@ def _evaluation_flops(config: Config, architecture: Architecture, method: Method
 
     of_query = passes(method.query_views(params, 1))
     of_example = passes(method.support_views(params, 1, settings.way * min(settings.shots, default=1), 0))
+    images = min(_TARGET_IMAGES, settings.most_classes * settings.most_images or _TARGET_IMAGES)
     for episodes in map(settings.episodes_for, settings.targets):
         support, queries = (
             episodes * settings.way * sum(n) for n in (settings.shots, [settings.queries] * len(settings.shots))
@@ -78,8 +79,8 @@ def _evaluation_flops(config: Config, architecture: Architecture, method: Method
         if not method.frozen:
             total += backbone * (_TRAINING_COST * steps * support + queries)
         else:
-            total += backbone * of_query * min(_TARGET_IMAGES, support + queries)
-            total += backbone * (of_example - of_query) * min(_TARGET_IMAGES, support) + 2 * heads * steps * support
+            total += backbone * of_query * min(images, support + queries)
+            total += backbone * (of_example - of_query) * min(images, support) + 2 * heads * steps * support
     return total
 
 
