@@ -66,7 +66,8 @@ class Composed(Method):
             params, state = self._tune_backbone(self.tuner, bank, support, plane)
         else:
             clean, *augmented = (bank.get(view, support.rows) for view in self.views(plane, bank.seed))
-            params, state = bank.params, self.solve(bank.params.heads, support.members, clean, *augmented)
+            with jax.disable_jit(not self.readout.traceable):
+                params, state = bank.params, self.solve(bank.params.heads, support.members, clean, *augmented)
         return Part(self.scorer(), params, state, plane, 1 / len(bank.planes))
 
     def adapted_model(self, bank: Bank, support: Support, plane: int) -> Params:
@@ -98,4 +99,5 @@ class Composed(Method):
 
         params, state = loop.train_with_backbone(tuner, self.encoder, *settled(bank.params), frames)
         params, clean = settled(params)
-        return params, self._finish(state, clean, support.members)
+        with jax.disable_jit(not self.readout.traceable):
+            return params, self._finish(state, clean, support.members)

@@ -1,6 +1,7 @@
 """A readout turns features into scores. It is fitted in closed form."""
 
 import dataclasses
+from typing import ClassVar
 
 import jax
 
@@ -14,6 +15,8 @@ class Readout:
 
     `examples` and `queries` are features, from the tuner or else from the encoder.
     """
+
+    traceable: ClassVar[bool] = True  # False: `fit` gets real arrays, outside jit, and may call any library
 
     def fit(self, examples: Tree, members: jax.Array) -> Tree:
         """The entries that it adds to the state. `members` is one-hot [image, class], with zeros for padding."""

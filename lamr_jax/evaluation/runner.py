@@ -63,7 +63,7 @@ class Evaluator:
                 2, len(views)
             )
             for window in self._windows(alike, views, method.query_views(params, planes)):
-                if isinstance(method, Composed) and method.frozen and planes == 1:
+                if isinstance(method, Composed) and method.frozen and method.readout.traceable and planes == 1:
                     yield from self._batched(method, window)
                 else:
                     yield from self._one_by_one(method, window)

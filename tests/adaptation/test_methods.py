@@ -1,6 +1,8 @@
 """What defines each of the papers' methods, against a separate calculation."""
 
 import dataclasses
+import subprocess
+import sys
 
 import jax
 import jax.numpy as jnp
@@ -227,9 +229,34 @@ def test_logistic_is_scikit_learns(classes):
     centre = normalize(support).mean(0)
     method = get_method("logistic")
     model = LogisticRegression(C=method.readout.c).fit(normalize(normalize(support) - centre), labels)
-    state = method.solve({}, membership(labels, 12, classes), [support[:, None]])
+    state = method.readout.fit([support[:, None]], membership(labels, 12, classes))
     ours = jax.nn.softmax(method.readout.scores(state, [queries[:, None]]))
     np.testing.assert_allclose(ours, model.predict_proba(normalize(normalize(queries) - centre)), atol=5e-3)
+
+
+ON_ONE_CORE = """
+import os
+os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
+import jax, numpy as np
+from lamr_jax.adaptation.registry import get_method
+from lamr_jax.data.episodes import sample_episodes
+from lamr_jax.data.support import as_labelled_set
+from lamr_jax.evaluation.runner import Evaluator
+from lamr_jax.models.convnet import ConvNet
+from lamr_jax.models.heads import Heads
+from lamr_jax.models.params import Architecture, init_params
+params = init_params(Architecture(ConvNet(32, channels=(16,)), Heads(order=0)), jax.random.key(0))
+labels = [0, 1] * 25
+labelled = as_labelled_set((np.random.default_rng(0).integers(0, 255, (50, 32, 32, 3), np.uint8), labels))
+episodes = sample_episodes(labelled, way=2, shot=20, queries=5, count=3, seed=0)
+print(sum(len(predicted) for _, predicted in Evaluator(params, labelled, seed=0).run(get_method("logistic"), episodes)))
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it sets the process's affinity")
+def test_logistic_does_not_hang_on_one_core_with_many_features():
+    printed = subprocess.check_output([sys.executable, "-c", ON_ONE_CORE], text=True, timeout=120)
+    assert printed.strip() == "30"
 
 
 def test_ensemble_averages_its_members_nnc(params, support, pictures):
@@ -257,7 +284,8 @@ def test_every_method_learns_at_the_real_lengths_of_features(name):
     for length in (0.03, 1, 50):
         features = (length * unit(raw))[:, None]
         support, queries = ([x] if isinstance(method.encoder, Summaries) else x for x in jnp.split(features, [12]))
-        state = method.solve(heads, MEMBERS, support)
+        with jax.disable_jit(not method.readout.traceable):
+            state = method.solve(heads, MEMBERS, support)
         scores, _ = method.scorer().read_out(state, queries)
         assert np.mean(scores.argmax(1) == truth) > 0.9
         if isinstance(method.readout, MeanLogits):  # an untrained one can rank rightly, but is not sure

@@ -85,6 +85,7 @@ def test_the_papers_methods_are_exported(params, pictures, queries, tmp_path, me
 @pytest.mark.parametrize("method", {method: name for name, method in registry.METHODS.items()}.values())
 def test_every_method_is_exported(params, pictures, tmp_path, method):
     short = {name: 1 for name in registry.METHODS[method].settings() if name.endswith("steps")}
+    short |= {"lamr_steps": 0} if method == "auto++" else {}  # which it refuses
     classifier = lamr_jax.adapt(params, support(pictures), method, **short)
     assert classifier.export(tmp_path / "file.onnx", check=pictures(1, 2, seed=1)).largest_difference < 1e-3
 

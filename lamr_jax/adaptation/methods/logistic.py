@@ -1,9 +1,9 @@
 """The practitioner's baseline: scikit-learn's logistic regression on the last class token or pooled map."""
 
 import dataclasses
+from typing import ClassVar
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 
 from lamr_jax.adaptation.readout import Readout
@@ -18,12 +18,13 @@ class Logistic(Readout):
 
     c: float = 100.0  # scikit-learn's C
 
+    traceable: ClassVar[bool] = False  # a callback from jit can wait for ever for the thread that it occupies
+
     def fit(self, examples: Tree, members: jax.Array) -> Tree:
         features = _last(examples)
         centre = class_means(features, members).sum(0) / members.any(0).sum()
-        shape = jax.ShapeDtypeStruct((members.shape[1], features.shape[1] + 1), jnp.float32)
-        weights = jax.pure_callback(self._fit, shape, unit(features - centre), members, vmap_method="sequential")
-        return {"centre": centre, "weights": weights[:, :-1], "bias": weights[:, -1]}
+        weights = self._fit(np.asarray(unit(features - centre)), np.asarray(members))
+        return jax.device_put({"centre": centre, "weights": weights[:, :-1], "bias": weights[:, -1]})
 
     def scores(self, state: Tree, queries: Tree) -> jax.Array:
         return unit(_last(queries) - state["centre"]) @ state["weights"].T + state["bias"]
@@ -32,7 +33,6 @@ class Logistic(Readout):
         """[class, feature + 1]: the weights, then the intercept."""
         from sklearn.linear_model import LogisticRegression
 
-        features, members = np.asarray(features), np.asarray(members)
         real = members.any(1)
         model = LogisticRegression(C=self.c, class_weight="balanced", max_iter=1000)
         model.fit(features[real], members[real].argmax(1))
