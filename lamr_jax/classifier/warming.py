@@ -1,13 +1,13 @@
 """Compiles all that a classifier can come to need, so that no later request has to wait for it."""
 
+import functools
 import weakref
 
 import jax
-import numpy as np
 
 from lamr_jax.classifier.fitting import Lazy, Model
 from lamr_jax.embedding.queries import QueryBank
-from lamr_jax.embedding.shapes import readout_sizes
+from lamr_jax.embedding.shapes import padded, readout_sizes
 
 _warm_parts: weakref.WeakKeyDictionary[Model, int] = weakref.WeakKeyDictionary()
 
@@ -17,8 +17,7 @@ def warm_up(model: Model, bank: QueryBank) -> None:
     guard = model.trust().guard if isinstance(model.trust, Lazy) and model.trust.ready else None
     parts = model.fitted.parts + (guard.fitted.parts if guard else ())
     for part in parts[_warm_parts.get(model, 0) :]:
-        bank.under(part.params).compile(part.view)
+        blank = bank.under(part.params).compile(part.view)
         for size in readout_sizes():
-            blank = jax.tree.map(lambda leaf: np.zeros(leaf.shape, leaf.dtype), part.view.shapes(part.params, size))
-            part.scorer.read_out(part.state, blank)
+            part.scorer.read_out(part.state, jax.tree.map(functools.partial(padded, length=size), blank))
     _warm_parts[model] = len(parts)

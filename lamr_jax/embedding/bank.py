@@ -175,7 +175,7 @@ def _one_ahead(encode: Callable[[Any], Tree], chunks: Iterable[Any]) -> Iterator
 
 def _side_by_side(encode: Callable[[Any], Tree], chunks: Iterable[Any]) -> Iterator[Tree]:
     """A small chunk cannot keep all of a CPU's cores busy, so several run at once, under this thread's settings."""
-    chosen, precision, device = policy.current(), jax.default_matmul_precision.value, jax.default_device.value
+    chosen, precision, device = policy.chosen(), jax.default_matmul_precision.value, jax.default_device.value
 
     def run(chunk: Any) -> Tree:
         with policy.using(chosen), jax.default_matmul_precision(precision), jax.default_device(device):

@@ -5,28 +5,28 @@ import numpy as np
 
 from lamr_jax.embedding.bank import Bank
 from lamr_jax.embedding.devices import device_count, encode_on_all
-from lamr_jax.embedding.encoders import encode
 from lamr_jax.embedding.shapes import query_chunk_sizes
 from lamr_jax.embedding.views import UPRIGHT, View
 from lamr_jax.models import policy
 from lamr_jax.models.params import Params, Tree
 
-_compiled: set[tuple[object, ...]] = set()
+_compiled: dict[tuple[object, ...], Tree] = {}
 
 
 class QueryBank(Bank):
     """Keeps its encodings on the host, since a device would need a program for each size of buffer."""
 
-    def compile(self, view: View) -> None:
-        """Makes every program that any batch may need for a view, by running it on blank frames."""
+    def compile(self, view: View) -> Tree:
+        """Makes every program that any batch may need for a view. Gives an encoding of blank frames."""
         architecture, settings = self.params.architecture, (policy.current(), jax.default_matmul_precision.value)
         key = (view.encoder, architecture, self._adapted, device_count(), *settings)
         if key not in _compiled:
             side = architecture.backbone.frame_size
             for size in self._chunk_sizes(view):
                 blank = np.zeros((size, side, side, 3), np.uint8), np.ones(size, np.float32)
-                (encode if device_count() == 1 else encode_on_all)(view.encoder, self.running_params(), *blank)
-            _compiled.add(key)
+                encoded = jax.device_get(self._encode(view, self.running_params(), *blank))
+            _compiled[key] = encoded
+        return _compiled[key]
 
     def _keeps_on_host(self) -> bool:
         return True

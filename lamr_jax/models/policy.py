@@ -47,7 +47,12 @@ def current() -> Policy:
     return ACCELERATOR if device.platform in ("tpu", "gpu") and not _before_ampere(device) else PORTABLE
 
 
-def using(policy: Policy) -> contextlib.AbstractContextManager[None]:
+def chosen() -> Policy | None:
+    """What `using` has set, if anything. Another thread that uses this shares this one's compiled programs."""
+    return _chosen.value
+
+
+def using(policy: Policy | None) -> contextlib.AbstractContextManager[None]:
     """Sets this thread's policy for a `with` block. A jitted function is traced anew for each policy."""
     return _chosen(policy)
 

@@ -53,9 +53,9 @@ def test_nothing_is_compiled_after_one_prediction(leaves, params, pictures, quer
     if kind != "glance":
         classifier = lamr_jax.adapt(params, {label: pictures(label, 3) for label in range(3)}, "nnc")
     classifier.report()
-    # A new policy has no programs yet.
+    # A new precision has no programs yet.
     with (
-        policy.using(policy.ACCELERATOR if kind == "accelerator" else policy.CPU),
+        policy.using(policy.ACCELERATOR if kind == "accelerator" else None),
         jax.default_matmul_precision("high"),
     ):
         with compilations() as count:
