@@ -66,7 +66,7 @@ def read(path: str | os.PathLike[str]) -> Model:
         if metadata[_CHECKSUM] != _checksum(metadata[_KEY], arrays):
             raise ValueError("its checksum does not match")
         tree = traverse_util.unflatten_dict({tuple(json.loads(name)): array for name, array in arrays.items()})
-        return _put_together(description, tree, str(path))
+        return _put_together(description, tree, None)
     except InputError:
         raise
     except (KeyError, IndexError, TypeError, ValueError, safetensors.SafetensorError) as error:
@@ -112,7 +112,7 @@ def _taken_apart(model: Model) -> tuple[Description, Tree]:
     return description, tree
 
 
-def _put_together(description: Description, tree: Tree, origin: str) -> Model:
+def _put_together(description: Description, tree: Tree, origin: str | None) -> Model:
     method, scale = get_method(description["method"], **description["settings"]), Scale.from_dict(description["scale"])
     tolerance, good = Tolerance(**description["tolerance"]), _with_tuples(description["good"])
     recipe = Recipe(description["method"], method, description["seed"], tolerance, good)

@@ -92,11 +92,15 @@ def to_arrays(params: Params) -> dict[str, np.ndarray]:
     return {name: np.asarray(leaf) for name, leaf in named_weights(params).items()}
 
 
-def from_arrays(architecture: Architecture, arrays: dict[str, Any], origin: str) -> Params:
-    """The inverse of `to_arrays`. Refuses weights that do not fit the architecture; `origin` names them."""
-    expected = named_weights(init_params.eval_shape(architecture, jax.eval_shape(jax.random.key, 0)))
-    if misfit := first_misfit(arrays, expected):
-        raise InputError(f"{origin} does not fit its architecture: {misfit}.")
+def from_arrays(architecture: Architecture, arrays: dict[str, Any], origin: str | None) -> Params:
+    """The inverse of `to_arrays`. Refuses weights that do not fit the architecture; `origin` names them.
+
+    That check is felt in a command's start-up. An `origin` of None skips it, for weights that a checksum vouches for.
+    """
+    if origin is not None:
+        expected = named_weights(init_params.eval_shape(architecture, jax.eval_shape(jax.random.key, 0)))
+        if misfit := first_misfit(arrays, expected):
+            raise InputError(f"{origin} does not fit its architecture: {misfit}.")
     tree = traverse_util.unflatten_dict(jax.device_put(arrays), sep=".")
     return Params(tree["backbone"], tree.get("statistics", {}), tree.get("heads", {}), architecture)
 
