@@ -1,6 +1,8 @@
 """Chooses the command, and turns whatever stops it into one line and an exit status."""
 
 import argparse
+import atexit
+import gc
 import io
 import os
 import sys
@@ -30,6 +32,7 @@ examples:
 def main(argv: Sequence[str] | None = None) -> int:
     """Runs a command and returns its exit status."""
     arguments = _parser().parse_args(argv)
+    atexit.register(gc.freeze)  # a last search for garbage among JAX's objects would only delay the exit
     if isinstance(sys.stdout, io.TextIOWrapper):
         # Windows would write a redirected table in a code page that lacks most scripts.
         sys.stdout.reconfigure(encoding=None if sys.stdout.isatty() else "utf-8", errors="backslashreplace")

@@ -1,7 +1,6 @@
 """`lamr export`."""
 
 import argparse
-import json
 
 from lamr_jax.cli import options
 
@@ -27,6 +26,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
+    import json
+
     from lamr_jax.classifier.classifier import load_classifier
 
     classifier = load_classifier(arguments.model)
