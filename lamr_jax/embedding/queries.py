@@ -5,6 +5,7 @@ import numpy as np
 
 from lamr_jax.embedding.bank import Bank
 from lamr_jax.embedding.devices import device_count, encode_on_all
+from lamr_jax.embedding.encoders import encode
 from lamr_jax.embedding.shapes import query_chunk_sizes
 from lamr_jax.embedding.views import UPRIGHT, View
 from lamr_jax.models import policy
@@ -21,10 +22,10 @@ class QueryBank(Bank):
         architecture, settings = self.params.architecture, (policy.current(), jax.default_matmul_precision.value)
         key = (view.encoder, architecture, self._adapted, device_count(), *settings)
         if key not in _compiled:
-            side = architecture.backbone.frame_size
+            side, run = architecture.backbone.frame_size, encode if device_count() == 1 else encode_on_all
             for size in self._chunk_sizes(view):
                 blank = np.zeros((size, side, side, 3), np.uint8), np.ones(size, np.float32)
-                encoded = jax.device_get(self._encode(view, self.running_params(), *blank))
+                encoded = jax.device_get(run(view.encoder, self.running_params(), *blank))
             _compiled[key] = encoded
         return _compiled[key]
 

@@ -89,10 +89,13 @@ def test_auto_is_ridge_on_heads_weighted_by_prior_and_error_in_mixes_of_copies()
     }
     centred = [unit(x - x[:10, 0].mean(0)) for x in heads.values()]
     errors = np.array([literal_error(x[:10, :1], labels, 0.05) for x in centred])
-    weights = np.array([0.35, 0.5, 0.7]) * errors**-3 * np.exp(-4.5 * (5**0.5 - 2) * errors)
+    familiarity = 1 - np.corrcoef(heads["summary"][:10, 0])[:5, 5:].mean()
+    familiar = np.interp(familiarity, (0.6, 0.8), (0, 1))
+    assert familiar > 0 and errors[2] > 0.9  # so the labels deny that they name these familiar things
+    weights = np.array([0.35, 0.5 * np.exp(3.5 * familiar), 0.7]) * errors**-3 * np.exp(-4.5 * (5**0.5 - 2) * errors)
     joined = np.concatenate([np.sqrt(w / weights.sum()) * x for w, x in zip(weights, centred, strict=True)], 2)
     votes, scores = [], []
-    for log_prior, copies in ((-3, [0]), (-1.5, [0, 1]), (-1.5, [0, 2]), (0, [0, 1, 2])):
+    for log_prior, copies in ((6 * familiar - 3, [0]), (-1.5, [0, 1]), (-1.5, [0, 2]), (0, [0, 1, 2])):
         rows = joined[:10, copies]
         votes.append(np.exp(log_prior) * literal_error(rows, labels, 0.05) ** -30)
         targets = np.eye(2)[labels].repeat(len(copies), 0)
@@ -103,8 +106,7 @@ def test_auto_is_ridge_on_heads_weighted_by_prior_and_error_in_mixes_of_copies()
     state = fitted(names, copies, membership(labels, 10, 2))
     ours = WeightedHeads().scores(state, {name: x[10:, 0] for name, x in heads.items()})
     np.testing.assert_allclose(ours[:, 1] - ours[:, 0], expected[:, 1] - expected[:, 0], atol=5e-3)
-    correlations = np.corrcoef(heads["summary"][:10, 0])[:5, 5:]
-    assert state["familiarity"] == pytest.approx(1 - correlations.mean(), abs=1e-4)
+    assert state["familiarity"] == pytest.approx(familiarity, abs=1e-4)
 
 
 @pytest.mark.parametrize("common", [2, 0], ids=["unfamiliar", "familiar"])
