@@ -32,7 +32,9 @@ class WeightedHeads(Readout):
     def fit(self, examples: Heads, members: jax.Array) -> Tree:
         return self.fit_copies((UPRIGHT,), examples, members)
 
-    def fit_copies(self, names: tuple[str, ...], copies: Heads, members: jax.Array, choices: Tree = None) -> Tree:
+    def fit_copies(
+        self, names: tuple[str, ...], copies: Heads, members: jax.Array | np.ndarray, choices: Tree = None
+    ) -> Tree:
         """`copies` are [image x copy, feature], and the first of the named ones is the example itself.
 
         `choices` are those of an earlier state, to be kept in place of weighing anew. Each step has a jit of its own,
