@@ -70,11 +70,11 @@ class View(NamedTuple):
         """How many the backbone sees for one image."""
         return self.draws * backbone.image_size**2 or pixels_seen(self.encoder, backbone)
 
-    def shapes(self, params: Params, images: int = 1) -> Tree:
-        """The shapes and types of the encoding, without computing it."""
+    def shapes(self, params: Params) -> Tree:
+        """The shapes and types of one image's encoding, without computing it."""
         side = params.architecture.backbone.frame_size
-        frames = jax.ShapeDtypeStruct((images, side, side, 3), np.uint8)
+        frames = jax.ShapeDtypeStruct((1, side, side, 3), np.uint8)
         if self.augmentation is None:
-            return encode.eval_shape(self.encoder, params, frames, jax.ShapeDtypeStruct((images,), np.float32))
-        seeds = jax.ShapeDtypeStruct((images,), np.uint32)
+            return encode.eval_shape(self.encoder, params, frames, jax.ShapeDtypeStruct((1,), np.float32))
+        seeds = jax.ShapeDtypeStruct((1,), np.uint32)
         return encode_augmented.eval_shape(self.encoder, self.augmentation, self.draws, params, frames, seeds)
